@@ -1,0 +1,38 @@
+"""The `climapred` command: a thin layer over the Python functions.
+
+Command modules import the library inside their functions, so that `--help` stays quick.
+"""
+
+import logging
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from climapred.errors import ClimapredError
+
+COMMANDS = ("forecast", "train", "score", "plot", "inspect", "fetch", "prepare", "run")
+
+app = App(
+    name="climapred",
+    help="From your own gridded data to a trained, verified forecast. Try: `climapred forecast --var t2m`",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+for _order, _name in enumerate(COMMANDS):
+    app.command(f"climapred.cli.{_name}:{_name}", name=_name, sort_key=_order)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    log = logging.getLogger("climapred")
+    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.setLevel(logging.INFO)
+    try:
+        app(arguments, exit_on_error=False)
+    except CycloptsError:
+        return ClimapredError.exit_status  # cyclopts has printed the cause
+    except ClimapredError as error:
+        log.error("Error: %s", error)
+        return error.exit_status
+    return 0

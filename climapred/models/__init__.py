@@ -1,0 +1,1 @@
+"""Forecasters: the baselines, the networks in their weather wrapping, and model files."""
