@@ -1,0 +1,72 @@
+"""Hand lazily read fields to dask, in chunks that suit reading whole frames."""
+
+import os
+import uuid
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from climapred.data.conventions import space_dims, with_fields
+from climapred.data.files import naming
+
+CHUNK_BYTES = 4_000_000  # large enough to hide dask's cost per task, small enough to shuffle
+_LARGEST_BYTES = 128_000_000
+
+
+def chunked(ds: xr.Dataset) -> xr.Dataset:
+    """Back each field that is still on disk by dask. Fields in memory or in dask stay as they are."""
+    source = str(ds.encoding.get("source", "the data"))
+    fields = {name: ds.variables[name] for name in ds.data_vars}
+    lazy = {name: field for name, field in fields.items() if field.chunks is None and not field._in_memory}
+    if not lazy:
+        return ds
+    import dask.array as da
+
+    for name, field in lazy.items():
+        data = da.from_array(
+            _Named(field, source),
+            _chunks(field, space_dims(ds)),
+            name=f"read-{name}-{uuid.uuid4().hex}",
+            meta=np.empty((0,) * field.ndim, field.dtype),
+            fancy=False,
+        )
+        fields[name] = xr.Variable(field.dims, data, field.attrs)
+    ds = with_fields(ds, fields)
+    stored = next(iter(lazy.values())).encoding.get("preferred_chunks")
+    ds.encoding = ds.encoding | {"stored_chunks": stored}
+    return ds
+
+
+def _chunks(field: xr.Variable, space: tuple[str, str]) -> tuple[Any, ...]:
+    """Whole frames, in a multiple of the stored chunks, so that none of those is decoded twice."""
+    stored = field.encoding.get("preferred_chunks") or {}
+    sizes: dict[Any, Any] = dict(field.sizes)
+    for dim in ("sequence", "time"):
+        if dim in sizes:
+            sizes[dim] = min(sizes[dim], stored.get(dim, 1))
+
+    def nbytes() -> int:
+        return field.dtype.itemsize * int(np.prod(list(sizes.values())))
+
+    if nbytes() > _LARGEST_BYTES:  # stored for time series at points
+        sizes |= {dim: min(sizes[dim], stored[dim]) for dim in space if dim in stored}
+    for dim in ("time", "sequence"):
+        if dim in sizes:
+            sizes[dim] = min(field.sizes[dim], sizes[dim] * max(1, CHUNK_BYTES // nbytes()))
+    if lengths := field.encoding.get("file_lengths"):
+        step = sizes["time"]
+        sizes["time"] = tuple(min(step, length - at) for length in lengths for at in range(0, length, step))
+    return tuple(sizes.values())
+
+
+class _Named:
+    """A field whose read errors name their file, though they come long after opening."""
+
+    def __init__(self, field: xr.Variable, source: str | os.PathLike[str]) -> None:
+        self.field, self.source = field, str(source)
+        self.shape, self.dtype, self.ndim = field.shape, field.dtype, field.ndim
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        with naming(self.source):
+            return self.field[key].values

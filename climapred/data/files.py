@@ -1,0 +1,209 @@
+"""Find files and read them as they are: lazily, with nothing normalised."""
+
+import glob
+import hashlib
+import os
+import shutil
+import tempfile
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from climapred.errors import ClimapredError, DataError
+
+_SUFFIXES = {".nc", ".nc4", ".nc3", ".cdf", ".netcdf", ".h5", ".hdf5", ".grib", ".grib1", ".grib2", ".grb", ".grb2", ".zip", ".npz", ".npy"}  # fmt: skip
+_SIGNATURES = {b"CDF": "netcdf", b"\x89HDF": "netcdf", b"PK\x03\x04": "zip", b"\x93NUMPY": "npy"}
+_ZARR_MARKS = (".zgroup", ".zmetadata", "zarr.json")
+_FORMATS = "NetCDF, Zarr, GRIB, traffic HDF5, NumPy or a ZIP of these"
+
+
+def cache_folder() -> Path:
+    """Where downloads and unpacked archives are kept: `$CLIMAPRED_CACHE`, or `~/.cache/climapred`."""
+    home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return Path(os.environ.get("CLIMAPRED_CACHE") or f"{home}/climapred").expanduser()
+
+
+def is_url(source: str) -> bool:
+    """Whether `source` names something that fsspec must reach."""
+    return "://" in source
+
+
+def locate(source: Any) -> list[str]:
+    """The files and stores behind a path, folder, glob, URL or a list of these. Archives are unpacked."""
+    if isinstance(source, list | tuple):
+        return list(dict.fromkeys(path for item in source for path in locate(item)))
+    text = os.fspath(source).removeprefix("file://")
+    if is_url(text):
+        from climapred.data import remote
+
+        return [found for path in remote.locate(text) for found in ([path] if is_url(path) else locate(path))]
+    path = Path(text).expanduser()
+    if not text or not path.exists():
+        matches = sorted(glob.glob(str(path), recursive=True)) if text else []  # noqa: PTH207
+        # A wide pattern also catches notes and index files.
+        matches = [m for m in matches if Path(m).is_dir() or Path(m).suffix.lower() in _SUFFIXES] or matches
+        if not matches:
+            raise DataError(
+                f"There is no file or folder {text!r}. Check the path; it is read from {Path.cwd()}."
+            )
+        return locate(matches)
+    if path.is_dir() and not _is_zarr(path):
+        if not (inside := list(_walk(path))):
+            raise DataError(f"The folder {text} holds no data files. It needs {_FORMATS}.")
+        return locate(inside)
+    return locate(_unpack(path)) if kind(str(path)) == "zip" else [str(path)]
+
+
+def kind(path: str) -> str:
+    """`zarr`, `netcdf`, `grib`, `zip`, `npz` or `npy`, by content: downloads often have the wrong suffix."""
+    if is_url(path) or Path(path).is_dir():
+        return "zarr"
+    with naming(path), Path(path).open("rb") as file:
+        head = file.read(1024)
+    found = next((name for signature, name in _SIGNATURES.items() if head.startswith(signature)), None)
+    if found or b"GRIB" in head[:128]:
+        return "npz" if found == "zip" and path.lower().endswith(".npz") else found or "grib"
+    if b"<html" in head.lower() or b"<!doctype" in head.lower():
+        raise DataError(
+            f"{path} is a web page, probably an error saved by a failed download. Fetch it again."
+        )
+    if head.startswith(b"version https://git-lfs"):
+        raise DataError(f"{path} is a Git LFS pointer, not the data. Run `git lfs pull`.")
+    if b'".zgroup"' in head or b'"zarr_format"' in head:
+        raise DataError(
+            f"{path} is only the metadata of a Zarr store, with no values. Open the store's folder."
+        )
+    found = "is not in a format that can be read" if head else "is empty"
+    raise DataError(f"{path} {found}. It needs to be {_FORMATS}.")
+
+
+def read(path: str) -> list[xr.Dataset]:
+    """The datasets in one located file or store, lazy but not chunked. Only GRIB holds several."""
+    form = kind(path)
+    with naming(path), warnings.catch_warnings():
+        warnings.simplefilter("ignore", xr.SerializationWarning)
+        if form == "grib":
+            found = _read_grib(path)
+        elif form in ("npy", "npz"):
+            from climapred.data import arrays
+
+            found = [arrays.read(path)]
+        elif form == "zarr":
+            found = [_read_zarr(path)]
+        else:
+            found = [_read_netcdf(path)]
+    for ds in found:
+        ds.encoding["source"] = path
+    return found
+
+
+@contextmanager
+def naming(path: str) -> Iterator[None]:
+    """Turn whatever a format's library raises into an error that names the file."""
+    try:
+        yield
+    except (ClimapredError, MemoryError):
+        raise
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        advice = "Check the address and the network." if is_url(path) else "If it is damaged, fetch it again or remove it."  # fmt: skip
+        raise DataError(f"Cannot read {path}: {cause.rstrip('.')}. {advice}") from error
+
+
+def _decoded(target: Any, **options: Any) -> xr.Dataset:
+    options |= {"chunks": None, "cache": False}
+    try:
+        return xr.open_dataset(target, **options)
+    except ValueError as error:
+        if "decode time" not in str(error):
+            raise
+        return xr.open_dataset(target, decode_times=False, **options)  # such as "months since"
+
+
+def _read_netcdf(path: str) -> xr.Dataset:
+    ds = _decoded(path, engine="netcdf4")
+    if {"data", "date"} <= set(ds.variables) and ds["data"].ndim == 4:
+        from climapred.data import traffic
+
+        return traffic.from_hdf5(ds, path)
+    check_length(
+        path, sum(np.dtype(v.encoding.get("dtype", "i1")).itemsize * v.size for v in ds.variables.values())
+    )
+    return ds
+
+
+def check_length(path: str, needed: int) -> None:
+    """Refuse a NetCDF 3 file that was cut short: its library would read the missing part as zeros."""
+    with Path(path).open("rb") as file:
+        classic, size = file.read(3) == b"CDF", file.seek(0, os.SEEK_END)
+    if classic and size < needed:
+        raise DataError(f"{path} is cut short: it has {size:,} bytes of over {needed:,}. Fetch it again.")
+
+
+def _read_zarr(path: str) -> xr.Dataset:
+    options = {}
+    if is_url(path):
+        from climapred.data import remote
+
+        options = {"storage_options": remote.storage_options(path) or None}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Failed to open Zarr store with consolidated metadata")
+        return _decoded(path, engine="zarr", **options)
+
+
+def _read_grib(path: str) -> list[xr.Dataset]:
+    try:
+        import cfgrib
+    except ImportError as error:
+        raise DataError(f"{path} is GRIB, which needs an extra package. Run `pip install cfgrib`.") from error
+    options = {"indexpath": "", "errors": "raise"}
+    try:
+        return [xr.open_dataset(path, engine="cfgrib", cache=False, decode_timedelta=True, **options)]
+    except cfgrib.DatasetBuildError:  # fields on unlike levels or times
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", FutureWarning)
+            return cfgrib.open_datasets(path, backend_kwargs=options, cache=False, decode_timedelta=True)
+
+
+def _is_zarr(folder: Path) -> bool:
+    return any((folder / mark).exists() for mark in _ZARR_MARKS)
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith((".", "__MACOSX")):
+            continue
+        if path.is_dir():
+            yield from [path] if _is_zarr(path) else _walk(path)
+        elif path.suffix.lower() in _SUFFIXES:
+            yield path
+
+
+def _unpack(archive: Path) -> Path:
+    status = archive.stat()
+    key = hashlib.sha256(f"{archive.resolve()} {status.st_size} {status.st_mtime_ns}".encode()).hexdigest()
+    target = cache_folder() / "unpacked" / f"{archive.name}-{key[:12]}"
+    if target.exists():
+        return target
+    with naming(str(archive)), zipfile.ZipFile(archive) as zipped:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        size, free = sum(item.file_size for item in zipped.infolist()), shutil.disk_usage(target.parent).free
+        if size > free:
+            raise DataError(
+                f"{archive} unpacks to {size:,} bytes, but {target.parent} has {free:,} free. "
+                "Set CLIMAPRED_CACHE to a folder with more room."
+            )
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as scratch:
+            zipped.extractall(f"{scratch}/files")
+            try:
+                Path(scratch, "files").rename(target)
+            except OSError:
+                if not target.exists():  # else another process was quicker
+                    raise
+    return target

@@ -1,0 +1,152 @@
+"""`open`: whatever the user has, as one normalised, lazy dataset."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from climapred import times
+from climapred.data import arrays, conventions, files, sources, timeline, traffic
+from climapred.data.chunking import chunked
+from climapred.data.joining import join
+from climapred.data.regions import Region
+from climapred.errors import DataError, unknown
+from climapred.variables import short_name
+
+
+def open(
+    source: Any,
+    variables: str | Sequence[str] | None = None,
+    *,
+    period: Any = None,
+    bounds: str | Sequence[float] | None = None,
+) -> xr.Dataset:
+    """Open gridded data, lazily, on `([sequence], time, latitude, longitude)` or `([sequence], time, y, x)`.
+
+    Parameters
+    ----------
+    source
+        A file, folder, glob, URL or source name, an xarray object, or a list of these. Or an array laid out as
+        `([sequence], time, [channel], y, x)`.
+    variables
+        The variables to keep, under any of their names. For a bare array, the names of its channels.
+    period
+        The times to keep, such as `2013` or `2019-03-01..2019-03-24`.
+    bounds
+        `(south, north, west, east)` of a grid that has no coordinates, whose first row is northernmost.
+
+    Examples
+    --------
+    >>> ds = open("sample", variables=["t2m"])
+    """
+    wanted = [variables] if isinstance(variables, str) else list(dict.fromkeys(variables or ()))
+    pieces, offered, left_out = [], {}, {}
+    for raw in _read(source, wanted, period):
+        with _blaming(raw):
+            named = _name(
+                raw if bounds is None else traffic.place(conventions.name_space(raw), Region.parse(bounds))
+            )
+            offered |= dict.fromkeys(map(str, named.data_vars))
+            left_out |= named.encoding.get("left_out", {})
+            if wanted:
+                named = named.drop_vars(
+                    [name for name in named.data_vars if not any(_means(w, str(name)) for w in wanted)]
+                )
+            if named.data_vars:
+                pieces.append(
+                    conventions.convert_units(timeline.order_time(conventions.order_space(chunked(named))))
+                )
+    names = _resolve(wanted, list(offered), left_out)
+    ds = join(pieces)
+    if names != list(ds.data_vars):
+        ds = ds[names]
+    if isinstance(source, str | os.PathLike):
+        ds.encoding["source"] = os.fspath(source)
+    return ds if period is None else during(ds, period)
+
+
+def during(ds: xr.Dataset, period: Any) -> xr.Dataset:
+    """The part of a normalised record that lies in a period."""
+    if "time" not in ds.dims:
+        return ds
+    stamps, wanted = ds["time"].values, times.Period.parse(period)
+    if not (inside := np.flatnonzero(wanted.holds(stamps))).size:
+        raise DataError(
+            f"The data covers {times.span(stamps)} and has nothing in {wanted}. Choose another period."
+        )
+    return ds.isel(time=slice(inside[0], inside[-1] + 1))
+
+
+def _read(source: Any, wanted: list[str], period: Any) -> Iterator[xr.Dataset]:
+    if isinstance(source, xr.DataTree):
+        source = source.to_dataset()
+    if isinstance(source, xr.DataArray):
+        name = source.name if source.name is not None else wanted[0] if len(wanted) == 1 else "value"
+        source = source.to_dataset(name=name)
+    if isinstance(source, xr.Dataset):
+        yield source
+    elif isinstance(source, list | tuple) and source:
+        paths = [item for item in source if _is_path(item)]
+        yield from _read_files(files.locate(paths))
+        for item in source:
+            if not _is_path(item):
+                yield from _read(item, wanted, period)
+    elif hasattr(source, "__array__"):
+        yield arrays.from_array(source if hasattr(source, "dask") else np.asanyarray(source), wanted)
+    elif _is_path(source):
+        yield from _read_files(files.locate(source))
+    elif isinstance(source, str):
+        yield from sources.read(source, wanted, period)
+    else:
+        raise DataError(
+            f"Cannot open {source!r:.80}. Give a path, a URL, a source name, an xarray object or an array."
+        )
+
+
+def _is_path(source: Any) -> bool:
+    return isinstance(source, os.PathLike) or (isinstance(source, str) and not sources.is_name(source))
+
+
+def _read_files(paths: list[str]) -> Iterator[xr.Dataset]:
+    for path in paths:
+        yield from files.read(path)
+
+
+def _name(raw: xr.Dataset) -> xr.Dataset:
+    """Everything that needs no arithmetic, so that variables are chosen before any is handed to dask."""
+    return timeline.split_other_axes(
+        conventions.name_variables(timeline.name_time(conventions.name_space(raw)))
+    )
+
+
+def _means(given: str, name: str) -> bool:
+    return name.lower() in (given.lower(), short_name(given).lower())
+
+
+def _resolve(wanted: list[str], offered: list[str], left_out: dict[str, str]) -> list[str]:
+    if not offered and not wanted:
+        reasons = "".join(f" {name} was left out: {reason}." for name, reason in left_out.items())
+        raise DataError(f"The data holds no variable on a grid.{reasons}")
+    names = []
+    for given in wanted:
+        matches = [given] if given in offered else [name for name in offered if _means(given, name)]
+        if not matches and given in left_out:
+            raise DataError(f"{given} cannot be used: {left_out[given]}.")
+        if not matches:
+            raise DataError(unknown("variable", given, offered))
+        names.append(matches[0])
+    return list(dict.fromkeys(names)) or offered
+
+
+@contextmanager
+def _blaming(raw: xr.Dataset) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        source = raw.encoding.get("source")
+        if source is None or str(source) in str(error):
+            raise
+        raise DataError(f"{source}: {error}") from error
