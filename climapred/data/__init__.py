@@ -1,0 +1,1 @@
+"""Reading, checking, fetching and preparing gridded data. Nothing here imports torch."""
