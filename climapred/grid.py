@@ -34,7 +34,7 @@ class Grid:
         y, x = (np.asarray(data[dim], np.float64) for dim in dims)
         if y.size * x.size > limits.GRID_CELLS:
             raise DataError(
-                f"The grid has {y.size} x {x.size} cells; the limit is {limits.GRID_CELLS:,}. Crop or coarsen it."
+                f"The grid has {y.size} x {x.size} cells; the limit is {limits.GRID_CELLS:,}. Crop it."
             )
         if dims == ("y", "x") and {"latitude", "longitude"} <= set(data.coords):
             places = (data[name].variable.set_dims({"y": y.size, "x": x.size}) for name in _PLACES)

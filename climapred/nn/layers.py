@@ -1,0 +1,74 @@
+"""Layers and size checks that both families use."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from climapred.errors import SettingsError
+
+Shape = tuple[int, int, int, int]
+
+
+class Conv(nn.Conv2d):
+    """A convolution that keeps the size (or halves it, at stride 2), and can wrap around in x."""
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: int = 1,
+        *,
+        stride: int = 1,
+        dilation: int = 1,
+        groups: int = 1,
+        periodic: bool = False,
+    ) -> None:
+        reach = dilation * (kernel // 2)
+        self.wrap = reach if periodic else 0
+        super().__init__(inputs, outputs, kernel, stride, (reach, reach - self.wrap), dilation, groups)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.wrap:
+            copies = -(-self.wrap // x.shape[-1])
+            ring = x if copies == 1 else x.repeat(1, 1, 1, copies)
+            x = torch.cat([ring[..., -self.wrap :], x, ring[..., : self.wrap]], -1)
+        return super().forward(x)
+
+
+class DropPath(nn.Module):
+    """In training, drop a whole branch for some entries of the first axis."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or not self.rate:
+            return x
+        return x * functional.dropout(x.new_ones((len(x),) + (1,) * (x.ndim - 1)), self.rate)
+
+
+def check_divisible(shape: Shape, factor: int, reason: str) -> None:
+    """Refuse a grid whose sides are no multiples of `factor`, naming the nearest that are."""
+    height, width = shape[2:]
+    if height % factor or width % factor:
+        below, above = ([max(1, (n + up) // factor) * factor for n in shape[2:]] for up in (0, factor - 1))
+        sizes = " or ".join(dict.fromkeys(f"{h} x {w}" for h, w in (below, above)))
+        raise SettingsError(
+            f"A {height} x {width} grid does not fit {reason}: both sides must be multiples of {factor}, "
+            f"such as {sizes}. climapred.train pads any grid by itself."
+        )
+
+
+def check_input(x: Tensor, shape: Shape) -> None:
+    if tuple(x.shape[1:]) != shape:
+        wanted = ", ".join(map(str, shape))
+        raise SettingsError(
+            f"The input has shape {tuple(x.shape)}, but this network takes (batch, {wanted})."
+        )
+
+
+def check_positive(**sizes: int) -> None:
+    for name, size in sizes.items():
+        if size < 1:
+            raise SettingsError(f"{name} is {size}, but must be 1 or more.")

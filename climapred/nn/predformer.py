@@ -1,0 +1,184 @@
+"""PredFormer (Tang et al. 2024): gated transformer blocks that attend over time, space or both."""
+
+from collections.abc import Sequence
+
+import torch
+from einops import rearrange
+from torch import Tensor, nn
+from torch.nn import functional
+
+from climapred.errors import SettingsError, unknown
+from climapred.nn.layers import Conv, DropPath, Shape, check_divisible, check_input, check_positive
+
+# T attends over the frames of one patch, S over the patches of one frame, F over all tokens.
+PATTERNS = {
+    "full": "F",
+    "fac-ts": "TS",
+    "fac-st": "ST",
+    "binary-ts": "TS",
+    "binary-st": "ST",
+    "triplet-tst": "TST",
+    "triplet-sts": "STS",
+    "quadruplet-tsst": "TSST",
+    "quadruplet-stts": "STTS",
+}
+_SEQUENCES = {"T": "(b n) t d", "S": "(b t) n d", "F": "b (t n) d"}
+
+
+class PredFormer(nn.Module):
+    """Map `(batch, *shape)` to as many frames on the same grid.
+
+    Args:
+        shape: `(time, channel, y, x)` of the input.
+        variant: The order of attention; a key of `PATTERNS`.
+        patch: The side of a patch, in cells.
+        dim: The width of a token.
+        hidden: The width of the gated feed-forward layers.
+        blocks: All blocks together; a multiple of the pattern's length.
+        drop_path: The same rate in every block.
+        out_channels: Output channels, if not as many as in the input.
+        local: Mix each token with its eight neighbours before every spatial block. Not in the paper:
+            it spares a short training run from learning which patches adjoin.
+        periodic: With `local`, the last column of patches adjoins the first.
+    """
+
+    positions: Tensor
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        variant: str = "fac-ts",
+        patch: int = 4,
+        dim: int = 256,
+        heads: int = 8,
+        head_dim: int = 32,
+        hidden: int = 512,
+        blocks: int = 8,
+        dropout: float = 0.0,
+        drop_path: float = 0.0,
+        out_channels: int | None = None,
+        local: bool = False,
+        periodic: bool = False,
+    ) -> None:
+        super().__init__()
+        frames, channels, height, width = shape
+        self.shape: Shape = (frames, channels, height, width)
+        self.variant, self.patch = variant, patch
+        check_positive(shape=min(shape), patch=patch, dim=dim, heads=heads, head_dim=head_dim, hidden=hidden)
+        check_divisible(self.shape, patch, f"patches of {patch}")
+        rows, columns = height // patch, width // patch
+        self.activations = frames * rows * columns * dim
+
+        def stack(axis: str, depth: int) -> Stack:
+            layers: list[nn.Module] = [Neighbours(dim, rows, periodic)] if local and axis == "S" else []
+            layers += [Block(dim, heads, head_dim, hidden, dropout, drop_path) for _ in range(depth)]
+            return Stack(axis, layers, dim)
+
+        self.embedding = nn.Linear(channels * patch**2, dim)
+        self.stacks = nn.Sequential(*(stack(axis, depth) for axis, depth in _plan(variant, blocks)))
+        self.norm = nn.LayerNorm(dim)
+        self.head = nn.Linear(dim, (out_channels or channels) * patch**2)
+        code = _position_code(frames * rows * columns, dim).view(frames, rows * columns, dim)
+        self.register_buffer("positions", code, persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        check_input(x, self.shape)
+        sizes = {"p": self.patch, "q": self.patch, "h": self.shape[2] // self.patch}
+        # The two ends stay in float32, and so does the residual stream: under bf16 that cuts the error tenfold.
+        with torch.autocast(x.device.type, enabled=False):
+            patches = rearrange(x.to(self.positions.dtype), "b t c (h p) (w q) -> b t (h w) (p q c)", **sizes)
+            tokens = self.embedding(patches) + self.positions
+        tokens = self.stacks(tokens)
+        with torch.autocast(x.device.type, enabled=False):
+            return rearrange(self.head(self.norm(tokens)), "b t (h w) (c p q) -> b t c (h p) (w q)", **sizes)
+
+
+class Stack(nn.Module):
+    """Blocks that attend along one axis of `(batch, time, patch, dim)`, then a norm."""
+
+    def __init__(self, axis: str, layers: list[nn.Module], dim: int) -> None:
+        super().__init__()
+        self.axis = axis
+        self.blocks = nn.Sequential(*layers)
+        self.norm = nn.LayerNorm(dim)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        layout = _SEQUENCES[self.axis]
+        sequences = self.norm(self.blocks(rearrange(tokens, f"b t n d -> {layout}")))
+        return rearrange(sequences, f"{layout} -> b t n d", t=tokens.shape[1], n=tokens.shape[2])
+
+
+class Block(nn.Module):
+    """Pre-norm attention and a SwiGLU layer, on `(sequence, token, dim)`."""
+
+    def __init__(
+        self, dim: int, heads: int, head_dim: int, hidden: int, dropout: float, drop_path: float
+    ) -> None:
+        super().__init__()
+        self.heads = heads
+        self.attention_norm = nn.LayerNorm(dim)
+        self.qkv = nn.Linear(dim, 3 * heads * head_dim, bias=False)
+        self.merge: nn.Module = nn.Identity()
+        if (heads, head_dim) != (1, dim):
+            self.merge = nn.Sequential(nn.Linear(heads * head_dim, dim), nn.Dropout(dropout))
+        self.gate_norm = nn.LayerNorm(dim)
+        self.widen = nn.Linear(dim, 2 * hidden)  # gate and value in one product
+        self.narrow = nn.Linear(hidden, dim)
+        self.dropout = nn.Dropout(dropout)
+        self.drop_path = DropPath(drop_path)
+        for layer in self.modules():
+            if isinstance(layer, nn.Linear):
+                nn.init.normal_(layer.weight, std=0.02)
+                if layer.bias is not None:
+                    nn.init.zeros_(layer.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        query, key, value = self.qkv(self.attention_norm(x)).unflatten(-1, (3, self.heads, -1)).unbind(2)
+        attended = _attend(query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2))
+        x = x + self.drop_path(self.merge(attended.transpose(1, 2).flatten(2)))
+        gate, value = self.widen(self.gate_norm(x)).chunk(2, -1)
+        return x + self.drop_path(self.dropout(self.narrow(self.dropout(functional.silu(gate) * value))))
+
+
+class Neighbours(nn.Module):
+    """A residual depthwise convolution over the patches of each frame."""
+
+    def __init__(self, dim: int, rows: int, periodic: bool) -> None:
+        super().__init__()
+        self.rows = rows
+        self.mix = Conv(dim, dim, 3, groups=dim, periodic=periodic)
+
+    def forward(self, x: Tensor) -> Tensor:
+        mixed = self.mix(rearrange(x, "s (h w) d -> s d h w", h=self.rows))
+        return x + rearrange(mixed, "s d h w -> s (h w) d")
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    # On a CPU the fused kernel's backward pass loses to plain products in bf16.
+    if query.is_cpu and query.requires_grad and query.dtype == torch.bfloat16 and query.shape[2] <= 2048:
+        return ((query * query.shape[-1] ** -0.5) @ key.mT).softmax(-1) @ value
+    return functional.scaled_dot_product_attention(query, key, value)
+
+
+def _plan(variant: str, blocks: int) -> list[tuple[str, int]]:
+    """The axis and the depth of each stack."""
+    if variant not in PATTERNS:
+        raise SettingsError(unknown("PredFormer variant", variant, PATTERNS))
+    pattern = PATTERNS[variant]
+    repeats, rest = divmod(blocks, len(pattern))
+    if rest or repeats < 1:
+        fewer = max(1, repeats) * len(pattern)
+        raise SettingsError(
+            f"{variant} cannot have {blocks} blocks: it needs a multiple of {len(pattern)}, "
+            f"such as {fewer} or {fewer + len(pattern)}."
+        )
+    if variant.startswith(("full", "fac")):
+        return [(axis, repeats) for axis in pattern]
+    return [(axis, 1) for axis in pattern * repeats]
+
+
+def _position_code(tokens: int, dim: int) -> Tensor:
+    # The angles are rounded to float32 before the sine, as they were for the published weights.
+    rates = 10_000 ** (torch.arange(0, dim, 2, dtype=torch.float64) / dim)
+    angles = (torch.arange(tokens, dtype=torch.float64)[:, None] / rates).float()
+    return torch.stack([angles.sin(), angles.cos()], -1).flatten(1)[:, :dim].contiguous()
