@@ -1,0 +1,1 @@
+"""Roll-out over dask, the Zarr store, and scheduled jobs."""
