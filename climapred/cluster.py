@@ -126,6 +126,7 @@ def _connect(address: str) -> Any:
     import distributed
 
     try:
+        distributed.comm.get_address_host_port(address, strict=False)
         return distributed.Client(address, timeout=CONNECT_SECONDS)
     except ValueError as error:
         raise SettingsError(f"{address!r} is not a scheduler's address. Write tcp://HOST:PORT.") from error

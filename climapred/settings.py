@@ -83,6 +83,8 @@ def _plain(node: yaml.Node, place: Place, nodes: dict[Place, yaml.Node], origin:
             if key.value in mapping:
                 raise SettingsError(f"{where}: {key.value!r} is set twice. Keep one.")
             mapping[key.value] = _plain(value, (*place, key.value), nodes, origin)
+            if not isinstance(value, yaml.ScalarNode):
+                nodes[*place, key.value] = key  # a block begins on the line below its key
         return mapping
     text = node.value
     if getattr(node, "style", None):
@@ -97,6 +99,10 @@ def _plain(node: yaml.Node, place: Place, nodes: dict[Place, yaml.Node], origin:
 def _validate(mapping: Any, schema: type[Schema], origin: str, nodes: dict[Place, yaml.Node]) -> Schema:
     if not isinstance(mapping, dict):
         raise SettingsError(f"{origin} must hold `key: value` lines, with a space after each colon.")
+    for place, node in nodes.items():  # pydantic would take `members: true` for one member
+        kinds = set(map(id, _within(_annotation(schema, place)))) if _is_switch(node) else set()
+        if kinds & {id(int), id(float)} and id(bool) not in kinds:
+            _follow(mapping, place)[1][place[-1]] = node.value
     while True:
         try:
             return schema.model_validate(mapping)
@@ -113,6 +119,10 @@ def _validate(mapping: Any, schema: type[Schema], origin: str, nodes: dict[Place
         key = fault["loc"] if fault["type"] == "missing" else place
         messages.setdefault(key, f"{origin}{line}: {_reword(fault, place, schema)}")
     raise SettingsError("\n".join(list(messages.values())[:10]))
+
+
+def _is_switch(node: yaml.Node) -> bool:
+    return isinstance(node, yaml.ScalarNode) and node.value.lower() in ("true", "false")
 
 
 def _follow(mapping: Any, location: Place) -> tuple[Place, Any]:

@@ -3,15 +3,13 @@
 import shutil
 from pathlib import Path
 
-import psutil
 from dask.utils import format_bytes
 
 from climapred import cluster
+from climapred.data import sizes
 from climapred.errors import SettingsError, StoreError
 
 SMALLER = "Ask for a shorter lead, fewer members or variables, or a smaller region"
-# What a container or a batch job may use, under version 2 and version 1 of Linux's control groups.
-_ALLOWANCES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def memory() -> int:
@@ -20,15 +18,15 @@ def memory() -> int:
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
         if allowed := [worker["memory_limit"] for worker in workers if worker["memory_limit"]]:
             return min(allowed)
-    stated = [path.read_text().strip() for path in map(Path, _ALLOWANCES) if path.exists()]
-    return min([psutil.virtual_memory().available, *(int(text) for text in stated if text.isdecimal())])
+    return sizes._available()
 
 
 def check_memory(needed: int, what: str, advice: str = SMALLER) -> None:
     """Refuse `what` if it needs more memory than there is."""
     if needed > (free := memory()):
         raise SettingsError(
-            f"{what} needs about {format_bytes(needed)} of memory, but {format_bytes(free)} is free. {advice}."
+            f"{what} needs about {format_bytes(needed)} of memory, but {format_bytes(free)} is free. "
+            f"{advice}."
         )
 
 

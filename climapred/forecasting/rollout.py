@@ -198,8 +198,16 @@ def steps_of(model: Forecaster, lead: Duration | int | None, members: int | None
 def inputs_of(model: Forecaster, data: Any) -> xr.Dataset:
     """The model's channels of `data`, if their grid, calendar, step and units are those it was made for."""
     task = model.task
-    observed = opening.open(data, variables=list(task.channels))
     retrain = "or train a model on this data"
+    try:
+        observed = opening.open(data, variables=list(task.channels))
+    except DataError as error:
+        if not str(error).startswith("Unknown variable"):
+            raise
+        raise ModelError(
+            f"The model reads {', '.join(task.channels)}, which the data does not hold in full. {error} "
+            f"Give data that does, {retrain}."
+        ) from error
     if difference := Grid.of(observed).difference(model.grid):
         raise ModelError(
             f"The data's grid is not the model's: {difference}. "

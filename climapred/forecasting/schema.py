@@ -131,7 +131,7 @@ def empty_store(forecast: xr.Dataset) -> dict[str, bytes]:
 
 
 def read_metadata(path: Path) -> Metadata | None:
-    """The committed metadata of the store at `path`, or None if nothing is there. Anything else is refused."""
+    """The committed metadata of the store at `path`, or None if nothing is there. Refuses all else."""
     try:
         if not path.exists() or (path.is_dir() and not any(path.iterdir())):
             return None

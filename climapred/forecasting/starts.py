@@ -33,7 +33,8 @@ def choose(data: xr.Dataset, task: Task, init: Any) -> np.ndarray:
         start = latest(data, task)
         if start is None:
             raise DataError(
-                f"The data ({span(times)}) has no {_need(task)}. `climapred inspect` lists gaps and blank steps."
+                f"The data ({span(times)}) has no {_need(task)}. "
+                "`climapred inspect` lists gaps and blank steps."
             )
         if start < len(times) - 1:
             log.warning(

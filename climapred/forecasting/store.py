@@ -296,8 +296,8 @@ def _report_skipped(stored: xr.Dataset, forecast: xr.Dataset, count: int) -> Non
 def _local(path: str | os.PathLike[str]) -> Path:
     """The store's real path, so that every way of naming it meets the same lock."""
     refusal = (
-        f"{path} is not on a plain file system. A forecast store needs locks and atomic renames, which object "
-        "stores lack. Write to a local or shared disk, then copy the store."
+        f"{path} is not on a plain file system. A forecast store needs locks and atomic renames, which "
+        "object stores lack. Write to a local or shared disk, then copy the store."
     )
     # pathlib squeezes `s3://bucket` into `s3:/bucket`.
     scheme, found, _ = os.fspath(path).partition(":/")
