@@ -19,31 +19,80 @@ class Known(NamedTuple):
 
 
 _SURFACE = {
-    "t2m": Known("2 m temperature", "K", "air_temperature", "2m_temperature 2t tas temperature_2m tmp2m var_2t"),
+    "t2m": Known(
+        "2 m temperature", "K", "air_temperature", "2m_temperature 2t tas temperature_2m tmp2m var_2t"
+    ),
     "d2m": Known("2 m dew point", "K", "dew_point_temperature", "2m_dewpoint_temperature 2d tdps"),
     "skt": Known("Skin temperature", "K", "surface_temperature", "skin_temperature"),
     "sst": Known("Sea surface temperature", "K", "sea_surface_temperature", "sea_surface_temperature tos"),
-    "u10": Known("10 m eastward wind", "m s-1", "eastward_wind", "10m_u_component_of_wind 10u uas u10m wind_u_10m"),
-    "v10": Known("10 m northward wind", "m s-1", "northward_wind", "10m_v_component_of_wind 10v vas v10m wind_v_10m"),
+    "u10": Known(
+        "10 m eastward wind", "m s-1", "eastward_wind", "10m_u_component_of_wind 10u uas u10m wind_u_10m"
+    ),
+    "v10": Known(
+        "10 m northward wind", "m s-1", "northward_wind", "10m_v_component_of_wind 10v vas v10m wind_v_10m"
+    ),
     "u100": Known("100 m eastward wind", "m s-1", "eastward_wind", "100m_u_component_of_wind 100u u100m"),
     "v100": Known("100 m northward wind", "m s-1", "northward_wind", "100m_v_component_of_wind 100v v100m"),
     "si10": Known("10 m wind speed", "m s-1", "wind_speed", "10m_wind_speed 10si sfcwind", 0),
-    "msl": Known("Mean sea level pressure", "Pa", "air_pressure_at_mean_sea_level", "mean_sea_level_pressure psl slp mslp prmsl"),
+    "msl": Known(
+        "Mean sea level pressure",
+        "Pa",
+        "air_pressure_at_mean_sea_level",
+        "mean_sea_level_pressure psl slp mslp prmsl",
+    ),
     "sp": Known("Surface pressure", "Pa", "surface_air_pressure", "surface_pressure ps"),
-    "tp": Known("Total precipitation", "m", "lwe_thickness_of_precipitation_amount", "total_precipitation", 0),
-    "tp6h": Known("Precipitation in 6 hours", "m", "lwe_thickness_of_precipitation_amount", "total_precipitation_6hr tp06", 0),
-    "tp12h": Known("Precipitation in 12 hours", "m", "lwe_thickness_of_precipitation_amount", "total_precipitation_12hr", 0),
-    "tp24h": Known("Precipitation in 24 hours", "m", "lwe_thickness_of_precipitation_amount", "total_precipitation_24hr", 0),
-    "pr": Known("Precipitation rate", "kg m-2 s-1", "precipitation_flux", "mean_total_precipitation_rate prate mtpr", 0),
+    "tp": Known(
+        "Total precipitation", "m", "lwe_thickness_of_precipitation_amount", "total_precipitation", 0
+    ),
+    "tp6h": Known(
+        "Precipitation in 6 hours",
+        "m",
+        "lwe_thickness_of_precipitation_amount",
+        "total_precipitation_6hr tp06",
+        0,
+    ),
+    "tp12h": Known(
+        "Precipitation in 12 hours",
+        "m",
+        "lwe_thickness_of_precipitation_amount",
+        "total_precipitation_12hr",
+        0,
+    ),
+    "tp24h": Known(
+        "Precipitation in 24 hours",
+        "m",
+        "lwe_thickness_of_precipitation_amount",
+        "total_precipitation_24hr",
+        0,
+    ),
+    "pr": Known(
+        "Precipitation rate",
+        "kg m-2 s-1",
+        "precipitation_flux",
+        "mean_total_precipitation_rate prate mtpr",
+        0,
+    ),
     "tcc": Known("Total cloud cover", "1", "cloud_area_fraction", "total_cloud_cover clt", 0, 1),
-    "tcwv": Known("Total column water vapour", "kg m-2", "atmosphere_mass_content_of_water_vapor", "total_column_water_vapour prw", 0),
-    "tisr": Known("Incident solar radiation at the top of the atmosphere", "J m-2", "", "toa_incident_solar_radiation", 0),
+    "tcwv": Known(
+        "Total column water vapour",
+        "kg m-2",
+        "atmosphere_mass_content_of_water_vapor",
+        "total_column_water_vapour prw",
+        0,
+    ),
+    "tisr": Known(
+        "Incident solar radiation at the top of the atmosphere",
+        "J m-2",
+        "",
+        "toa_incident_solar_radiation",
+        0,
+    ),
     "siconc": Known("Sea ice cover", "1", "sea_ice_area_fraction", "sea_ice_cover", 0, 1),
     "lsm": Known("Land-sea mask", "1", "land_area_fraction", "land_sea_mask sftlf", 0, 1),
     "orography": Known("Surface height", "m", "surface_altitude", "orog"),
     "inflow": Known("Inflow", "", "", "", 0),
     "outflow": Known("Outflow", "", "", "", 0),
-}  # fmt: skip
+}
 # These take their short name only with a pressure level: a bare `temperature` could be anything.
 _ALOFT = {
     "z": Known("Geopotential", "m2 s-2", "geopotential", "geopotential gh zg hgt geopotential_height"),
@@ -73,13 +122,21 @@ _CONVERSIONS: dict[str, dict[tuple[float, float], str]] = {
     "m s-1": {(1, 0): "m/s meters/second", (1 / 3.6, 0): "km/h kmh-1", (1852 / 3600, 0): "kt knot knots"},
     "m2 s-2": {(1, 0): "m2/s2", (GRAVITY, 0): "m gpm meters metres", (10 * GRAVITY, 0): "dam"},
     "m": {(1, 0): "meters metres gpm", (1e-3, 0): "mm kgm-2 kg/m2"},
-    "kg m-2 s-1": {(1, 0): "kg/m2/s mm/s mms-1", (1 / 3600, 0): "mm/h mm/hr mmh-1", (1 / 86400, 0): "mm/day mm/d mmday-1 mmd-1"},
+    "kg m-2 s-1": {
+        (1, 0): "kg/m2/s mm/s mms-1",
+        (1 / 3600, 0): "mm/h mm/hr mmh-1",
+        (1 / 86400, 0): "mm/day mm/d mmday-1 mmd-1",
+    },
     "kg m-2": {(1, 0): "kg/m2 mm"},
     "J m-2": {(1, 0): "j/m2"},
     "Pa s-1": {(1, 0): "pa/s"},
-    "1": {(1, 0): "(0-1) 0-1 fraction proportion kgkg-1 kg/kg", (1e-2, 0): "% percent", (1e-3, 0): "g/kg gkg-1"},
+    "1": {
+        (1, 0): "(0-1) 0-1 fraction proportion kgkg-1 kg/kg",
+        (1e-2, 0): "% percent",
+        (1e-3, 0): "g/kg gkg-1",
+    },
     "%": {(1, 0): "percent", (100, 0): "1 (0-1) fraction"},
-}  # fmt: skip
+}
 
 
 def short_name(name: str) -> str:
@@ -92,17 +149,23 @@ def short_name(name: str) -> str:
 
 def split_level(name: str) -> tuple[str, float] | None:
     """`("z", 500)` for `z500` or `geopotential_500hPa`; None for any other kind of name."""
-    match = re.fullmatch(r"([a-z_]+?)_?(\d+)(hpa)?", name.lower())
+    match = re.fullmatch(r"([a-z_]+?)_?(\d+(?:\.\d+)?)(hpa)?", name.lower())
     if not match or match[1] not in _ALOFT_NAMES or name.lower() in _SURFACE_NAMES:
         return None
-    # WRF's T2 and Q2 are two metres up, so a small bare number is no pressure.
-    return (_ALOFT_NAMES[match[1]], float(match[2])) if match[3] or 10 <= int(match[2]) <= 1000 else None
+    hpa = float(match[2])
+    return (_ALOFT_NAMES[match[1]], hpa) if match[3] or _is_plain_level(hpa) else None
 
 
 def at_level(name: str, hpa: float) -> str:
     """The name of a variable on one pressure level."""
+    # u100 is the wind at 100 m, so the wind at 100 hPa needs its unit.
     short = f"{_ALOFT_NAMES.get(name.lower(), name)}{hpa:g}"
-    return f"{short}hPa" if short in _SURFACE or hpa < 10 else short  # u100 is the wind at 100 m
+    return f"{short}hPa" if short in _SURFACE or not _is_plain_level(hpa) else short
+
+
+def _is_plain_level(hpa: float) -> bool:
+    """Whether a bare number reads as a pressure: WRF's T2 is two metres up, and Z20 is an ocean depth."""
+    return 50 <= hpa <= 1000 and hpa % 5 == 0
 
 
 def known(name: str) -> Known | None:

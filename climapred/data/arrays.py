@@ -52,7 +52,7 @@ def from_array(array: Any, names: Sequence[str] | None = None) -> xr.Dataset:
 
 
 def read(path: str) -> xr.Dataset:
-    """A `.npy` file, or a `.npz` file that holds one array or OpenSTL's traffic windows."""
+    """A `.npy` file, or a `.npz` file that holds one array."""
     found = np.load(path, mmap_mode="r", allow_pickle=False)
     if isinstance(found, np.ndarray):
         # Moving MNIST's test set is stored time first.

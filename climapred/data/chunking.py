@@ -1,5 +1,6 @@
 """Hand lazily read fields to dask, in chunks that suit reading whole frames."""
 
+import math
 import os
 import uuid
 from typing import Any
@@ -33,9 +34,27 @@ def chunked(ds: xr.Dataset) -> xr.Dataset:
         )
         fields[name] = xr.Variable(field.dims, data, field.attrs)
     ds = with_fields(ds, fields)
-    stored = next(iter(lazy.values())).encoding.get("preferred_chunks")
+    stored = max(lazy.values(), key=lambda field: field.ndim).encoding.get("preferred_chunks")
     ds.encoding = ds.encoding | {"stored_chunks": stored}
     return ds
+
+
+def frame_chunks(field: xr.Variable) -> dict[Any, int]:
+    """The chunks of a training cube: whole frames, and whole sequences where they are short."""
+    return _grown(field, dict(field.sizes) | dict.fromkeys(field.dims[:-2], 1))
+
+
+def _nbytes(field: xr.Variable, sizes: dict[Any, int]) -> int:
+    return field.dtype.itemsize * math.prod(sizes.values())
+
+
+def _grown(field: xr.Variable, sizes: dict[Any, int]) -> dict[Any, int]:
+    for dim in ("time", "sequence"):
+        if dim in sizes:
+            sizes[dim] = min(
+                field.sizes[dim], sizes[dim] * max(1, CHUNK_BYTES // max(1, _nbytes(field, sizes)))
+            )
+    return sizes
 
 
 def _chunks(field: xr.Variable, space: tuple[str, str]) -> tuple[Any, ...]:
@@ -46,18 +65,23 @@ def _chunks(field: xr.Variable, space: tuple[str, str]) -> tuple[Any, ...]:
         if dim in sizes:
             sizes[dim] = min(sizes[dim], stored.get(dim, 1))
 
-    def nbytes() -> int:
-        return field.dtype.itemsize * int(np.prod(list(sizes.values())))
-
-    if nbytes() > _LARGEST_BYTES:  # stored for time series at points
+    if _nbytes(field, sizes) > _LARGEST_BYTES:  # stored for time series at points
         sizes |= {dim: min(sizes[dim], stored[dim]) for dim in space if dim in stored}
-    for dim in ("time", "sequence"):
-        if dim in sizes:
-            sizes[dim] = min(field.sizes[dim], sizes[dim] * max(1, CHUNK_BYTES // nbytes()))
+    sizes = _grown(field, sizes)
     if lengths := field.encoding.get("file_lengths"):
-        step = sizes["time"]
-        sizes["time"] = tuple(min(step, length - at) for length in lengths for at in range(0, length, step))
+        sizes["time"] = _within_files(lengths, sizes["time"])
     return tuple(sizes.values())
+
+
+def _within_files(lengths: list[int], most: int) -> tuple[int, ...]:
+    """Chunks that begin again with each file, as its stored chunks do. Short files share a chunk."""
+    chunks = [0]
+    for length in lengths:
+        if chunks[-1] + length <= most:
+            chunks[-1] += length
+        else:
+            chunks += [min(most, length - at) for at in range(0, length, most)]
+    return tuple(filter(None, chunks))
 
 
 class _Named:

@@ -26,6 +26,10 @@ _LEVEL_NAMES = ("level", "pressure_level", "isobaricinhpa", "plev", "lev", "pres
 _KEPT_ATTRS = ("units", "long_name", "standard_name", "cell_methods", "comment")
 
 
+class NotARecord(DataError):
+    """The file is sound, but is no gridded record. In a folder of records it is passed over."""
+
+
 def normalise(ds: xr.Dataset) -> xr.Dataset:
     """Space, pressure levels, names and units in one call."""
     return convert_units(order_space(name_variables(name_space(ds))))
@@ -37,6 +41,7 @@ def name_space(ds: xr.Dataset) -> xr.Dataset:
     places: dict[Hashable, xr.Variable] = {}
     if latitude is None or longitude is None:
         axes = dict(zip(_find_axes(ds), "yx", strict=True))
+        places = _unproject(ds, *axes)
     else:
         places = {"latitude": ds.variables[latitude], "longitude": ds.variables[longitude]}
         # WRF repeats its coordinates at every time.
@@ -48,7 +53,7 @@ def name_space(ds: xr.Dataset) -> xr.Dataset:
             swapped = _is_axis(ds, rows[0], "x") or _is_axis(ds, rows[1], "y")
             axes = dict(zip(rows, "xy" if swapped else "yx", strict=True))
         else:
-            raise DataError(
+            raise NotARecord(
                 f"This is point data: {latitude} and {longitude} lie along {rows or 'no dimension'}, and a "
                 "forecast needs a grid with two spatial axes. Interpolate the points onto a grid first."
             )
@@ -188,6 +193,28 @@ def _find_place(ds: xr.Dataset, place: str) -> Hashable | None:
     return max(ranked, key=lambda pair: pair[0])[1] if ranked else None
 
 
+def _unproject(ds: xr.Dataset, y: Hashable, x: Hashable) -> dict[Hashable, xr.Variable]:
+    """The cells' latitudes and longitudes, from a CF grid mapping if there is one."""
+    mappings = [
+        item.attrs for item in ds.variables.values() if {"grid_mapping_name", "crs_wkt"} & set(item.attrs)
+    ]
+    if len(mappings) != 1 or not {y, x} <= set(ds.coords):
+        return {}
+    import pyproj
+
+    try:
+        crs = pyproj.CRS.from_cf(mappings[0])
+    except (pyproj.exceptions.CRSError, KeyError):
+        return {}  # it still trains, on its own axes
+    globe = crs.source_crs or crs
+    scale = 1000 if ds[x].attrs.get("units") == "km" and crs.axis_info[0].unit_name == "metre" else 1
+    points = np.meshgrid(ds[x].values * scale, ds[y].values * scale)
+    longitude, latitude = pyproj.Transformer.from_crs(crs, globe, always_xy=True).transform(*points)
+    if not (np.abs(latitude) <= 90).all():
+        return {}
+    return {"latitude": xr.Variable((y, x), latitude), "longitude": xr.Variable((y, x), longitude)}
+
+
 def _is_axis(ds: xr.Dataset, dim: Hashable, axis: str) -> bool:
     attrs = ds.variables[dim].attrs if dim in ds.variables else {}
     return (
@@ -203,7 +230,7 @@ def _find_axes(ds: xr.Dataset) -> list[Hashable]:
         dims = [dim for dim in ds.dims if _is_axis(ds, dim, axis) or str(dim).lower() in _PLACE_NAMES[place]]
         found += sorted(dims, key=lambda dim: str(dim).lower() != axis)[:1]
     if len(found) < 2:
-        raise DataError(
+        raise NotARecord(
             f"No grid was found among the dimensions {tuple(ds.dims)}. A forecast needs two spatial axes, "
             "named latitude and longitude, or y and x: rename them. Point data must be gridded first."
         )

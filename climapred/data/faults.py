@@ -39,9 +39,8 @@ def in_times(ds: xr.Dataset) -> list[str]:
             firsts, lasts = step.shift(stamps[before], 1), step.shift(stamps[before + 1], -1)
             spans = [times.span(np.array(ends)) for ends in zip(firsts[:_SHOWN], lasts, strict=False)]
             missing = int((gaps[before] // step.count - 1).sum())
-            found.append(
-                f"{_count(missing, 'step')} missing, in {_count(before.size, 'gap')}: {_listed(spans, before.size)}."
-            )
+            where = f"{_count(before.size, 'gap')}: {_listed(spans, before.size)}"
+            found.append(f"{_count(missing, 'step')} missing, in {where}.")
         if (after := np.flatnonzero(uneven) + 1).size:
             labels = [times.label(stamp) for stamp in stamps[after[:_SHOWN]]]
             found.append(

@@ -3,7 +3,7 @@
 import glob
 import hashlib
 import os
-import shutil
+import re
 import tempfile
 import warnings
 import zipfile
@@ -15,11 +15,30 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from climapred.data.sizes import check_room
 from climapred.errors import ClimapredError, DataError
 
-_SUFFIXES = {".nc", ".nc4", ".nc3", ".cdf", ".netcdf", ".h5", ".hdf5", ".grib", ".grib1", ".grib2", ".grb", ".grb2", ".zip", ".npz", ".npy"}  # fmt: skip
+SUFFIXES = {
+    ".nc",
+    ".nc4",
+    ".nc3",
+    ".cdf",
+    ".netcdf",
+    ".h5",
+    ".hdf5",
+    ".grib",
+    ".grib1",
+    ".grib2",
+    ".grb",
+    ".grb2",
+    ".zip",
+    ".npz",
+    ".npy",
+}
 _SIGNATURES = {b"CDF": "netcdf", b"\x89HDF": "netcdf", b"PK\x03\x04": "zip", b"\x93NUMPY": "npy"}
-_ZARR_MARKS = (".zgroup", ".zmetadata", "zarr.json")
+ZARR_MARKS = (".zgroup", ".zmetadata", "zarr.json")
+CUBE_KEY, CUBE_VERSION = "climapred_cube_version", 1
+_SPLIT = re.compile(r"\.npz#\w+$")
 _FORMATS = "NetCDF, Zarr, GRIB, traffic HDF5, NumPy or a ZIP of these"
 
 
@@ -44,10 +63,13 @@ def locate(source: Any) -> list[str]:
 
         return [found for path in remote.locate(text) for found in ([path] if is_url(path) else locate(path))]
     path = Path(text).expanduser()
+    if _SPLIT.search(text) and not path.exists():
+        stem, _, split = text.rpartition("#")
+        return [f"{found}#{split}" for found in locate(stem)]
     if not text or not path.exists():
         matches = sorted(glob.glob(str(path), recursive=True)) if text else []  # noqa: PTH207
         # A wide pattern also catches notes and index files.
-        matches = [m for m in matches if Path(m).is_dir() or Path(m).suffix.lower() in _SUFFIXES] or matches
+        matches = [m for m in matches if Path(m).is_dir() or Path(m).suffix.lower() in SUFFIXES] or matches
         if not matches:
             raise DataError(
                 f"There is no file or folder {text!r}. Check the path; it is read from {Path.cwd()}."
@@ -57,13 +79,15 @@ def locate(source: Any) -> list[str]:
         if not (inside := list(_walk(path))):
             raise DataError(f"The folder {text} holds no data files. It needs {_FORMATS}.")
         return locate(inside)
-    return locate(_unpack(path)) if kind(str(path)) == "zip" else [str(path)]
+    return locate(_unpack(path)) if kind(str(path)) == "zip" else [str(path.absolute())]
 
 
 def kind(path: str) -> str:
     """`zarr`, `netcdf`, `grib`, `zip`, `npz` or `npy`, by content: downloads often have the wrong suffix."""
     if is_url(path) or Path(path).is_dir():
         return "zarr"
+    if _SPLIT.search(path):
+        return "npz"
     with naming(path), Path(path).open("rb") as file:
         head = file.read(1024)
     found = next((name for signature, name in _SIGNATURES.items() if head.startswith(signature)), None)
@@ -91,9 +115,11 @@ def read(path: str) -> list[xr.Dataset]:
         if form == "grib":
             found = _read_grib(path)
         elif form in ("npy", "npz"):
-            from climapred.data import arrays
+            from climapred.data import arrays, traffic
 
-            found = [arrays.read(path)]
+            stem, _, split = path.rpartition("#") if _SPLIT.search(path) else (path, "", "train")
+            windows = traffic.from_windows(stem, split) if form == "npz" else None
+            found = [arrays.read(stem) if windows is None else windows]
         elif form == "zarr":
             found = [_read_zarr(path)]
         else:
@@ -112,7 +138,11 @@ def naming(path: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        advice = "Check the address and the network." if is_url(path) else "If it is damaged, fetch it again or remove it."  # fmt: skip
+        advice = (
+            "Check the address and the network."
+            if is_url(path)
+            else "If it is damaged, fetch it again or remove it."
+        )
         raise DataError(f"Cannot read {path}: {cause.rstrip('.')}. {advice}") from error
 
 
@@ -128,14 +158,23 @@ def _decoded(target: Any, **options: Any) -> xr.Dataset:
 
 def _read_netcdf(path: str) -> xr.Dataset:
     ds = _decoded(path, engine="netcdf4")
+    ds.close()  # it opens again when values are read, and until then others may replace it
     if {"data", "date"} <= set(ds.variables) and ds["data"].ndim == 4:
         from climapred.data import traffic
 
         return traffic.from_hdf5(ds, path)
+    if (hpa := level_in_name(path)) and "level" not in ds.variables and {"z", "t"} & set(ds.data_vars):
+        ds = ds.assign_coords(level=hpa)
     check_length(
         path, sum(np.dtype(v.encoding.get("dtype", "i1")).itemsize * v.size for v in ds.variables.values())
     )
     return ds
+
+
+def level_in_name(path: str) -> int | None:
+    """The pressure level that WeatherBench 1 gives in a file's name."""
+    match = re.search(r"_(\d+)hPa_\d{4}_[\d.]+deg\.nc$", path)
+    return int(match[1]) if match else None
 
 
 def check_length(path: str, needed: int) -> None:
@@ -147,6 +186,8 @@ def check_length(path: str, needed: int) -> None:
 
 
 def _read_zarr(path: str) -> xr.Dataset:
+    if path.endswith(".zarr.part"):
+        raise DataError(f"{path} is an unfinished cube, whose run was stopped. Run that again.")
     options = {}
     if is_url(path):
         from climapred.data import remote
@@ -154,7 +195,14 @@ def _read_zarr(path: str) -> xr.Dataset:
         options = {"storage_options": remote.storage_options(path) or None}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Failed to open Zarr store with consolidated metadata")
-        return _decoded(path, engine="zarr", **options)
+        ds = _decoded(path, engine="zarr", **options)
+    if ds.attrs.get(CUBE_KEY, 0) > CUBE_VERSION:
+        raise DataError(
+            f"{path} is a cube of version {ds.attrs[CUBE_KEY]}, and this climapred reads version "
+            f"{CUBE_VERSION}. Upgrade climapred."
+        )
+    ds.encoding["remote"] = is_url(path)
+    return ds
 
 
 def _read_grib(path: str) -> list[xr.Dataset]:
@@ -172,7 +220,7 @@ def _read_grib(path: str) -> list[xr.Dataset]:
 
 
 def _is_zarr(folder: Path) -> bool:
-    return any((folder / mark).exists() for mark in _ZARR_MARKS)
+    return any((folder / mark).exists() for mark in ZARR_MARKS)
 
 
 def _walk(folder: Path) -> Iterator[Path]:
@@ -181,8 +229,18 @@ def _walk(folder: Path) -> Iterator[Path]:
             continue
         if path.is_dir():
             yield from [path] if _is_zarr(path) else _walk(path)
-        elif path.suffix.lower() in _SUFFIXES:
+        elif path.suffix.lower() in SUFFIXES and not _is_unpacked(path):
             yield path
+
+
+def _is_unpacked(path: Path) -> bool:
+    """Whether `path` is an archive of dated files that already lie beside it, as WeatherBench's do."""
+    if path.suffix.lower() != ".zip" or not zipfile.is_zipfile(path):
+        return False
+    with naming(str(path)), zipfile.ZipFile(path) as zipped:
+        names = zipped.namelist()
+    # The CDS gives the files of every download the same names, which prove nothing.
+    return all(re.search(r"\d{4}", name) and (path.parent / name).exists() for name in names)
 
 
 def _unpack(archive: Path) -> Path:
@@ -193,12 +251,7 @@ def _unpack(archive: Path) -> Path:
         return target
     with naming(str(archive)), zipfile.ZipFile(archive) as zipped:
         target.parent.mkdir(parents=True, exist_ok=True)
-        size, free = sum(item.file_size for item in zipped.infolist()), shutil.disk_usage(target.parent).free
-        if size > free:
-            raise DataError(
-                f"{archive} unpacks to {size:,} bytes, but {target.parent} has {free:,} free. "
-                "Set CLIMAPRED_CACHE to a folder with more room."
-            )
+        check_room(sum(item.file_size for item in zipped.infolist()), target.parent, f"Unpacking {archive}")
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as scratch:
             zipped.extractall(f"{scratch}/files")
             try:

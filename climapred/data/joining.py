@@ -59,7 +59,7 @@ def _is_tidy(stamps: np.ndarray) -> bool:
 
 def _month_starts(stamps: np.ndarray) -> np.ndarray:
     """Monthly stamps moved to the start of their month; any others as they are."""
-    if times.calendar(stamps) == "none" or len(stamps) > 200_000:
+    if times.calendar(stamps) == "none":
         return stamps
     sample = np.unique(stamps[:64])
     if len(sample) > 2 and np.median(np.diff(times.to_numbers(sample))) < 27 * times.DAY:
@@ -131,18 +131,18 @@ def _join_variable(
             last = counts[repeated] - 1
             copies = [order[firsts[repeated] + np.minimum(copy, last)] for copy in range(counts.max())]
             whole = dict.fromkeys((field.get_axis_num(dim) for dim in space_dims(pieces[0])), -1)
-            stack = da.stack([_take(data, frames, axis) for frames in copies]).rechunk(
+            stack = da.stack([take(data, frames, axis) for frames in copies]).rechunk(
                 {0: -1} | {dim + 1: size for dim, size in whole.items()}
             )
             settled = stack.map_blocks(_settle, is_traffic(str(name)), drop_axis=0, meta=data._meta)
             picks[repeated] = data.shape[axis] + np.arange(repeated.size)
             data = da.concatenate([data, settled], axis)
             encoding["repeated"] = np.union1d(encoding.get("repeated", stamps[:0]), stamps[repeated])
-        data = _take(data, picks, axis)
+        data = take(data, picks, axis)
     return xr.Variable(field.dims, data, field.attrs), stamps
 
 
-def _take(data: Any, frames: np.ndarray, axis: int) -> Any:
+def take(data: Any, frames: np.ndarray, axis: int) -> Any:
     """Frames of a dask array. A few long runs are cut as slices, which keeps to the source's chunks."""
     import dask.array as da
 

@@ -1,5 +1,6 @@
 """`open`: whatever the user has, as one normalised, lazy dataset."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,12 +10,14 @@ import numpy as np
 import xarray as xr
 
 from climapred import times
-from climapred.data import arrays, conventions, files, sources, timeline, traffic
+from climapred.data import arrays, catalogue, conventions, files, stacking, timeline, traffic
 from climapred.data.chunking import chunked
 from climapred.data.joining import join
 from climapred.data.regions import Region
 from climapred.errors import DataError, unknown
 from climapred.variables import short_name
+
+log = logging.getLogger(__name__)
 
 
 def open(
@@ -29,8 +32,8 @@ def open(
     Parameters
     ----------
     source
-        A file, folder, glob, URL or source name, an xarray object, or a list of these. Or an array laid out as
-        `([sequence], time, [channel], y, x)`.
+        A file, folder, glob, URL or source name, an xarray object, or a list of these. Or an array laid out
+        as `([sequence], time, [channel], y, x)`.
     variables
         The variables to keep, under any of their names. For a bare array, the names of its channels.
     period
@@ -42,23 +45,19 @@ def open(
     --------
     >>> ds = open("sample", variables=["t2m"])
     """
-    wanted = [variables] if isinstance(variables, str) else list(dict.fromkeys(variables or ()))
+    wanted = listed(variables)
+    if isinstance(source, str) and catalogue.is_name(source):
+        wanted = catalogue.choose(source, wanted)
     pieces, offered, left_out = [], {}, {}
-    for raw in _read(source, wanted, period):
-        with _blaming(raw):
-            named = _name(
-                raw if bounds is None else traffic.place(conventions.name_space(raw), Region.parse(bounds))
-            )
-            offered |= dict.fromkeys(map(str, named.data_vars))
-            left_out |= named.encoding.get("left_out", {})
-            if wanted:
-                named = named.drop_vars(
-                    [name for name in named.data_vars if not any(_means(w, str(name)) for w in wanted)]
-                )
-            if named.data_vars:
-                pieces.append(
-                    conventions.convert_units(timeline.order_time(conventions.order_space(chunked(named))))
-                )
+    for named in _named(_read(source, wanted, period), None if bounds is None else Region.parse(bounds)):
+        names = list(map(str, named.data_vars))
+        offered |= dict.fromkeys(names)
+        left_out |= named.encoding.get("left_out", {})
+        unwanted = [name for name in names if wanted and not any(_means(given, name) for given in wanted)]
+        if unwanted != names:
+            with _blaming(named):
+                piece = conventions.order_space(chunked(named.drop_vars(unwanted)))
+                pieces.append(conventions.convert_units(timeline.order_time(piece)))
     names = _resolve(wanted, list(offered), left_out)
     ds = join(pieces)
     if names != list(ds.data_vars):
@@ -66,6 +65,12 @@ def open(
     if isinstance(source, str | os.PathLike):
         ds.encoding["source"] = os.fspath(source)
     return ds if period is None else during(ds, period)
+
+
+def listed(variables: str | Sequence[str] | None) -> list[str]:
+    """The names in `t2m`, `t2m,z500` or a list of these, each once."""
+    given = [variables] if isinstance(variables, str) else variables or ()
+    return list(dict.fromkeys(name.strip() for text in given for name in text.split(",")))
 
 
 def during(ds: xr.Dataset, period: Any) -> xr.Dataset:
@@ -90,16 +95,16 @@ def _read(source: Any, wanted: list[str], period: Any) -> Iterator[xr.Dataset]:
         yield source
     elif isinstance(source, list | tuple) and source:
         paths = [item for item in source if _is_path(item)]
-        yield from _read_files(files.locate(paths))
+        yield from stacking.read(files.locate(paths))
         for item in source:
             if not _is_path(item):
                 yield from _read(item, wanted, period)
     elif hasattr(source, "__array__"):
         yield arrays.from_array(source if hasattr(source, "dask") else np.asanyarray(source), wanted)
     elif _is_path(source):
-        yield from _read_files(files.locate(source))
+        yield from stacking.read(files.locate(source))
     elif isinstance(source, str):
-        yield from sources.read(source, wanted, period)
+        yield from catalogue.read(source, wanted, period)
     else:
         raise DataError(
             f"Cannot open {source!r:.80}. Give a path, a URL, a source name, an xarray object or an array."
@@ -107,19 +112,25 @@ def _read(source: Any, wanted: list[str], period: Any) -> Iterator[xr.Dataset]:
 
 
 def _is_path(source: Any) -> bool:
-    return isinstance(source, os.PathLike) or (isinstance(source, str) and not sources.is_name(source))
+    return isinstance(source, os.PathLike) or (isinstance(source, str) and not catalogue.is_name(source))
 
 
-def _read_files(paths: list[str]) -> Iterator[xr.Dataset]:
-    for path in paths:
-        yield from files.read(path)
-
-
-def _name(raw: xr.Dataset) -> xr.Dataset:
+def _named(raws: Iterator[xr.Dataset], bounds: Region | None) -> list[xr.Dataset]:
     """Everything that needs no arithmetic, so that variables are chosen before any is handed to dask."""
-    return timeline.split_other_axes(
-        conventions.name_variables(timeline.name_time(conventions.name_space(raw)))
-    )
+    named, strangers = [], []
+    for raw in raws:
+        try:
+            with _blaming(raw):
+                ds = conventions.name_space(raw)
+                ds = timeline.name_time(traffic.place(ds, bounds) if bounds else ds)
+                named.append(timeline.split_other_axes(conventions.name_variables(ds)))
+        except conventions.NotARecord as error:
+            strangers.append(error)
+    if not named:
+        raise strangers[0]
+    for stranger in strangers:
+        log.warning("Passing over %s", str(stranger).partition(". ")[0] + ".")
+    return named
 
 
 def _means(given: str, name: str) -> bool:
@@ -149,4 +160,4 @@ def _blaming(raw: xr.Dataset) -> Iterator[None]:
         source = raw.encoding.get("source")
         if source is None or str(source) in str(error):
             raise
-        raise DataError(f"{source}: {error}") from error
+        raise type(error)(f"{source}: {error}") from error

@@ -1,6 +1,5 @@
 """Values for training and climatology, from memory if they fit and from dask if they do not."""
 
-import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -9,11 +8,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from climapred.data import streaming
-from climapred.errors import DataError, SettingsError
+from climapred.data import sizes, streaming
+from climapred.errors import DataError
 from climapred.grid import Grid
 
-_SHARE_OF_AVAILABLE = 0.5
 _BLOCK_BYTES = 32_000_000
 
 
@@ -30,7 +28,7 @@ class Record:
                 f"{', '.join(variables)} has no time axis, but a forecast needs a record in time."
             )
         self.ds, self.variables, self.grid = ds, tuple(variables), Grid.of(ds)
-        self.memory = _budget(memory)
+        self.memory = sizes.budget(memory)
         self.steps, self.sequences = ds.sizes["time"], ds.sizes.get("sequence", 1)
         self.times = np.tile(ds["time"].values, self.sequences)
         self.frame_shape = (len(self.variables), *self.grid.shape)
@@ -148,22 +146,3 @@ class Record:
                 count, length = (whole, self.steps) if whole else (1, min(end - at, self.steps - step))
                 yield at, slice(sequence, sequence + count), slice(step, step + length)
                 at += count * length
-
-
-def _budget(memory: int | str | None) -> int:
-    if memory is None:
-        return int(_SHARE_OF_AVAILABLE * streaming.available_memory())
-    from dask.utils import parse_bytes
-
-    try:
-        # A bare 4 on the command line is no budget of four bytes.
-        size = (
-            parse_bytes(memory)
-            if not isinstance(memory, str) or re.match(r"\s*(\d{5}|[\d.]+\s*[a-zA-Z])", memory)
-            else 0
-        )
-    except (ValueError, OverflowError):
-        size = 0
-    if size < 1:
-        raise SettingsError(f"{memory!r} is not an amount of memory. Give a number and a unit: 500MB or 4GB.")
-    return size

@@ -1,13 +1,12 @@
 """Shuffled windows from a record that is larger than memory.
 
 The record is cut into pieces between its chunks. Many places in it are read forwards at once, and each piece
-leaves its last frames for the next, so a chunk is read about once an epoch. The windows of a pool of pieces are
-shuffled together while a thread reads the next pool. Nothing forks.
+leaves its last frames for the next, so a chunk is read about once an epoch. The windows of a pool of pieces
+are shuffled together while a thread reads the next pool. Nothing forks.
 """
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -34,16 +33,6 @@ class _Pool(NamedTuple):
     starts: np.ndarray
     rows: np.ndarray  # where each start lies in `values`
     values: np.ndarray
-
-
-def available_memory() -> int:
-    """Free bytes, within the limit of the container or batch job if there is one."""
-    import psutil
-
-    limit = Path("/sys/fs/cgroup/memory.max")
-    text = limit.read_text().strip() if limit.exists() else "max"
-    free = psutil.virtual_memory().available
-    return min(free, int(text)) if text.isdigit() else free
 
 
 def prefetched(items: Iterable[Item]) -> Iterator[Item]:

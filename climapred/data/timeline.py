@@ -8,18 +8,42 @@ import pandas as pd
 import xarray as xr
 
 from climapred import times
-from climapred.data.conventions import space_dims, with_fields
+from climapred.data.conventions import NotARecord, space_dims, with_fields
 from climapred.errors import DataError
+from climapred.variables import is_traffic
 
-_TIME_NAMES = ("time", "valid_time", "date", "datetime", "times", "t", "timestep", "time_counter", "frame", "frames", "step")  # fmt: skip
+_TIME_NAMES = (
+    "time",
+    "valid_time",
+    "date",
+    "datetime",
+    "times",
+    "t",
+    "timestep",
+    "time_counter",
+    "frame",
+    "frames",
+    "step",
+)
 _LEAD_NAMES = ("lead_time", "prediction_timedelta", "lead", "leadtime", "forecast_period", "forecastmonth")
-_SEQUENCE_NAMES = ("sequence", "number", "member", "member_id", "realization", "ensemble", "ens", "sample", "batch", "clip")  # fmt: skip
+_SEQUENCE_NAMES = (
+    "sequence",
+    "number",
+    "member",
+    "member_id",
+    "realization",
+    "ensemble",
+    "ens",
+    "sample",
+    "batch",
+    "clip",
+)
 _CHANNEL_NAMES = ("channel", "channels", "band", "variable")
 
 
 def name_time(ds: xr.Dataset) -> xr.Dataset:
     """Name the leading axes `time` and `sequence`, and decode the times. Reads no field."""
-    ds = _without_leads(ds)
+    ds = _without_leads(_without_zone(ds))
     dim = _find_time(ds)
     if dim is None:
         stamps = [name for name in ("valid_time", "time") if name in ds.coords and ds[name].ndim == 0]
@@ -58,7 +82,7 @@ def split_other_axes(ds: xr.Dataset) -> xr.Dataset:
             prefix = "" if others[0] == "variable" else f"{name}_"
             fields |= {f"{prefix}{label}": field.isel({others[0]: at}) for at, label in enumerate(labels)}
         else:
-            left_out[name] = f"the purpose of its axes {tuple(others)} is unknown; select along them, or rename one to time, sequence or channel"  # fmt: skip
+            left_out[name] = f"it has the unknown axes {tuple(others)}; select one entry along them"
     strays = [name for name in ds.coords if name not in (*kept, "latitude", "longitude")]
     ds = with_fields(ds, fields, without=strays)
     ds.encoding = ds.encoding | ({"left_out": left_out} if left_out else {})
@@ -104,6 +128,18 @@ def _find_time(ds: xr.Dataset) -> Hashable | None:
     return next(iter(dated + named + marked), None)
 
 
+def _without_zone(ds: xr.Dataset) -> xr.Dataset:
+    """Weather goes by UTC, and traffic by the local clock."""
+    for name in list(ds.coords):
+        if isinstance(ds.variables[name].dtype, pd.DatetimeTZDtype):
+            stamps = ds[name].to_index()
+            local = any(is_traffic(str(field)) for field in ds.data_vars)
+            ds = ds.assign_coords(
+                {name: (ds[name].dims, stamps.tz_localize(None) if local else stamps.tz_convert(None))}
+            )
+    return ds
+
+
 def _without_leads(ds: xr.Dataset) -> xr.Dataset:
     """Refuse a forecast. ERA5's accumulations only look like one: their short runs tile the time axis."""
     for dim in list(ds.dims):
@@ -120,9 +156,9 @@ def _without_leads(ds: xr.Dataset) -> xr.Dataset:
                     runs = ds.drop_vars(["time", "step", "valid_time"]).chunk(time=8)
                     flat = runs.stack(frame=("time", "step"), create_index=False)
                     return flat.rename_dims(frame="time").assign_coords(time=stamps)
-        raise DataError(
+        raise NotARecord(
             f"This is a forecast: it has {ds.sizes[dim]} lead times along {dim!r}, and a record of "
-            "observations or analyses is needed. Score it with `climapred score`, or select one lead in xarray."
+            "observations or analyses is needed. Give it to `climapred score`, or select one lead."
         )
     return ds
 
@@ -152,6 +188,8 @@ def _decode(stamps: xr.Variable) -> np.ndarray:
         if not (standard and values.min().year > 1678 and values.max().year < 2262):
             return values
         values = times.to_numbers(values).astype("datetime64[s]")
+    if values.dtype == "M8[ns]" and not (values.view(np.int64) % 10**9).any():
+        return values
     if values.dtype.kind == "M":
         # Fractions of a day, stored as floats, land a hair before the hour.
         seconds = (values + np.timedelta64(500, "ms")).astype("datetime64[s]")

@@ -1,5 +1,6 @@
 """Crowd and taxi flows: raw TaxiBJ-style HDF5, and OpenSTL's windows."""
 
+import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +11,8 @@ import xarray as xr
 
 from climapred.data.arrays import from_array
 from climapred.errors import DataError, SettingsError, unknown
+
+log = logging.getLogger(__name__)
 
 FLOWS = ("inflow", "outflow")
 _SLOTS_A_DAY = (24, 48, 72, 96)
@@ -43,6 +46,12 @@ def from_windows(path: str, split: str) -> xr.Dataset | None:
         windows = np.concatenate([stored[f"{side}_{split}"].astype(np.float32) for side in "XY"], axis=1)
     if windows.ndim != 5 or windows.shape[2] != len(FLOWS):
         raise DataError(f"{path} has windows of shape {windows.shape}, but needs (window, time, 2, y, x).")
+    if windows.min() < -1.001 or windows.max() > 1.001:
+        raise DataError(
+            f"{path} runs from {windows.min():g} to {windows.max():g}, but OpenSTL's windows lie in -1..1. "
+            "Load it with NumPy, and pass one array of whole windows."
+        )
+    log.info("Reading the %s split of %s. Name another as %s#test.", split, path, Path(path).name)
     windows += 1
     windows /= 2
     ds = from_array(windows, FLOWS)

@@ -1,0 +1,57 @@
+"""Amounts of memory and disk."""
+
+import re
+import shutil
+from pathlib import Path
+
+from climapred.errors import SettingsError, StoreError
+
+_SHARE_OF_AVAILABLE = 0.5
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def budget(memory: int | str | None) -> int:
+    """Bytes, from a number or from text such as `4GB`. The default is half of what is free."""
+    if memory is None:
+        return int(_SHARE_OF_AVAILABLE * available_memory())
+    from dask.utils import parse_bytes
+
+    try:
+        # A bare 4 on the command line is no budget of four bytes.
+        clear = not isinstance(memory, str) or re.match(r"\s*(\d{5}|[\d.]+\s*[a-zA-Z])", memory)
+        size = parse_bytes(memory) if clear else 0
+    except (ValueError, OverflowError):
+        size = 0
+    if size < 1:
+        raise SettingsError(f"{memory!r} is not an amount of memory. Give a number and a unit: 500MB or 4GB.")
+    return size
+
+
+def readable(size: float) -> str:
+    """`15.5 MB` for 15,476,000."""
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:,.1f} TB"
+
+
+def check_room(size: float, folder: Path, what: str) -> None:
+    """Refuse to start writing what the disk cannot hold."""
+    if size > (free := shutil.disk_usage(folder).free):
+        raise StoreError(
+            f"{what} needs {readable(size)}, but {folder} has {readable(free)} free. "
+            "Select less, or write to another disk; CLIMAPRED_CACHE moves the cache."
+        )
+
+
+def available_memory() -> int:
+    """Free bytes, within the limit of the container if there is one."""
+    import psutil
+
+    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
+    free = psutil.virtual_memory().available
+    return min(free, int(limit)) if limit.isdigit() else free
+
+
+_available = available_memory
