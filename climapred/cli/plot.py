@@ -1,0 +1,99 @@
+"""`climapred plot`."""
+
+import logging
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from climapred.errors import SettingsError
+
+log = logging.getLogger(__name__)
+
+
+def plot(
+    forecast: str,
+    /,
+    *,
+    truth: list[str] | None = None,
+    out: Path = Path("map.png"),
+    variables: Annotated[list[str] | None, Parameter(name="--var")] = None,
+    init: str | None = None,
+    lead: list[str] | None = None,
+    member: str | None = None,
+    sequence: str | None = None,
+    at: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    kind: Literal["maps", "skill", "ranks", "spectra", "training"] = "maps",
+    metrics: Annotated[list[str] | None, Parameter(name="--metric")] = None,
+    cmap: str | None = None,
+) -> None:
+    """Draw a forecast beside the truth, its skill, or how a model trained.
+
+    Example: `climapred plot forecast.zarr --truth era5/ --out map.png`
+
+    Parameters
+    ----------
+    forecast
+        A forecast from this or another tool. Or scores saved as .nc, or a model file.
+    truth
+        Observations on the forecast's grid, to show with the error.
+    out
+        A .png, .pdf, .svg or .jpg; or a .gif, which runs through the leads.
+    variables
+        A variable to draw. The default is the first.
+    init
+        The start time. The default is the latest of those with the most truth.
+    lead
+        A lead to draw, such as 24h. May be repeated; the default is four, evenly spaced.
+    member
+        One member of an ensemble, in place of the mean and spread.
+    sequence
+        Which run or clip.
+    at
+        LATITUDE,LONGITUDE (or ROW,COLUMN): draw the forecast at this place against time, with its ensemble.
+    kind
+        What to draw. Skill, ranks and spectra need --truth, or saved scores.
+    metrics
+        A score for the skill curves, such as rmse, acc or crps.
+    cmap
+        A matplotlib colour map.
+    """
+    from climapred import plot as draw
+    from climapred.plot.figures import STILL_SUFFIXES
+
+    moving = out.suffix.lower() == ".gif"
+    if not moving and out.suffix.lower() not in STILL_SUFFIXES:
+        raise SettingsError(f"Cannot draw into {out}. End the name in .gif, {', '.join(STILL_SUFFIXES)}.")
+    saved = _saved_scores(forecast)
+    if kind == "maps":
+        kind = "training" if forecast.endswith(".safetensors") else "skill" if saved or metrics else kind
+    if moving and (at or kind != "maps"):
+        raise SettingsError("Only maps can move. End --out in .png or .pdf.")
+    scene: dict[str, Any] = {"variables": variables, "init": init, "sequence": sequence}
+    figure: Any
+    if kind == "training":
+        from climapred.models.files import load
+
+        figure = draw.training(load(forecast))
+    elif kind != "maps":
+        from climapred.verification.scoring import score
+
+        if not saved and not truth:
+            raise SettingsError(f"A picture of {kind} needs the truth. Add --truth.")
+        scores = saved or score(forecast, truth, variables=variables, spectra=kind == "spectra")
+        options: dict[str, Any] = {"metrics": metrics} if kind == "skill" else {}
+        figure = getattr(draw, kind)(scores, variables=variables, **options)
+    elif at:
+        figure = draw.plume(forecast, truth, at=at, **scene)
+    else:
+        figure = (draw.animate if moving else draw.maps)(
+            forecast, truth, lead=lead, member=member, cmap=cmap, **scene
+        )
+    draw.save(figure, out)
+    log.info("Wrote %s.", out)
+
+
+def _saved_scores(source: str) -> Any:
+    from climapred.verification import tables
+
+    return tables.read(source) if tables.holds_scores(source) else None

@@ -1,0 +1,9 @@
+from .curves import ranks as ranks
+from .curves import skill as skill
+from .curves import spectra as spectra
+from .fields import animate as animate
+from .fields import maps as maps
+from .figures import save as save
+from .page import report as report
+from .series import plume as plume
+from .series import training as training

@@ -1,0 +1,133 @@
+"""The report: one self-contained page with the verdict, the scorecard, curves and maps."""
+
+import base64
+import io
+import os
+from importlib import resources
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+from climapred import atomic
+from climapred.errors import SettingsError
+from climapred.plot import curves
+from climapred.plot.fields import maps
+from climapred.plot.figures import with_unit
+from climapred.verification import metrics, tables
+from climapred.verification.layouts import lead_label, open_forecast
+from climapred.verification.results import unit_of
+
+MOST_DRAWN = 12  # panels; the rest keep their verdicts and tables
+
+
+def report(
+    scores: xr.Dataset, path: str | os.PathLike[str], *, forecast: Any = None, truth: Any = None
+) -> None:
+    """Write `scores` as one HTML page that needs no network. With `forecast` and `truth`, it has maps too.
+
+    Examples
+    --------
+    >>> report(scores, "report.html", forecast="forecast.zarr", truth="era5/")
+    """
+    import jinja2
+
+    parts = list(tables.panels(scores))
+    if tables.by_cell(scores):
+        raise SettingsError(
+            "A report needs scores over areas. Save scores by cell as .nc, and plot that file."
+        )
+    sections = [_section(title, part, drawn=n < MOST_DRAWN) for n, (title, part) in enumerate(parts)]
+    names = list(dict.fromkeys(part["variable"].item() for _, part in parts))
+    source = resources.files("climapred.plot").joinpath("page.html").read_text(encoding="utf-8")
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
+    page = environment.from_string(source).render(
+        names=names,
+        sections=sections,
+        notes=str(scores.attrs.get("notes", "")).splitlines(),
+        maps=[] if forecast is None else _maps(open_forecast(forecast), truth, names[:MOST_DRAWN]),
+        facts={key: _readable(value) for key, value in scores.attrs.items()},
+        conventions=[metrics.describe(name) for name in (*metrics.METRICS, "skill") if name in scores],
+    )
+    with atomic.replacing(path) as scratch:
+        scratch.write_text(page, encoding="utf-8")
+
+
+def _section(title: str, part: xr.Dataset, drawn: bool) -> dict[str, Any]:
+    leads, pictures = tables.table_leads(part.sizes["lead_time"]), []
+    names = [
+        name for name in curves.drawable(part) if name in metrics.METRICS and name not in ("mse", "spread")
+    ]
+    if drawn:
+        # A picture for each score, so that they wrap on a narrow screen.
+        for name in names:
+            for cut in curves.slices(part, name):
+                alone = cut.expand_dims([dim for dim in metrics.METRICS[name].dims if dim not in cut.dims])
+                pictures.append(
+                    _picture(curves.skill(alone, name), f"{curves.label(name, cut)} of {title} by lead")
+                )
+    wide = [
+        _picture(draw(part), f"{words} of {title}")
+        for name, draw, words in (
+            ("rank_histogram", curves.ranks, "Rank histograms"),
+            ("power", curves.spectra, "Zonal spectra"),
+        )
+        if drawn and name in part and part[name].notnull().any()
+    ]
+    return {
+        "title": title,
+        "verdicts": [tables.verdict(part, *pair) for pair in tables.pairs(part)],
+        "leads": [lead_label(part, n) for n in leads],
+        "cases": part["cases"].values[leads].tolist(),
+        "gains": [_gains(part, *pair, leads) for pair in tables.pairs(part)],
+        "scores": [_scores(cut, name, leads) for name in names for cut in curves.slices(part, name)],
+        "pictures": pictures,
+        "wide": wide,
+    }
+
+
+def _gains(part: xr.Dataset, model: str, baseline: str, leads: np.ndarray) -> dict[str, Any]:
+    cells = []
+    for gain, low, high in tables.gains(part, model, baseline)[:, leads].T:
+        cells.append(
+            {
+                "value": f"{gain:+.0%}" if np.isfinite(gain) else "-",
+                "interval": f"{low:+.0%} to {high:+.0%}" if np.isfinite(low) else "",
+                "kind": "better" if low > 0 else "worse" if high < 0 else "unsure",
+            }
+        )
+    return {"name": f"{'' if model == 'forecast' else f'{model} '}against {baseline}", "cells": cells}
+
+
+def _scores(part: xr.Dataset, name: str, leads: np.ndarray) -> dict[str, Any]:
+    values = np.array(
+        [part.get(name + end, part[name] * np.nan).values[:, leads] for end in ("", "_low", "_high")]
+    )
+    texts = np.reshape(tables.numbers(values.ravel()), values.shape)
+    rows = [
+        {
+            "name": model,
+            "cells": [
+                {"value": value, "interval": f"{low} to {high}" * (low != "-"), "kind": ""}
+                for value, low, high in texts[:, n].T
+            ],
+        }
+        for n, model in enumerate(part["model"].values)
+        if not np.isnan(values[0, n]).all()
+    ]
+    return {"title": with_unit(curves.label(name, part), unit_of(name, part["unit"].item())), "rows": rows}
+
+
+def _maps(forecast: xr.Dataset, truth: Any, names: list[str]) -> list[dict[str, Any]]:
+    return [_picture(maps(forecast, truth, variables=name), f"Maps of {name} by lead") for name in names]
+
+
+def _picture(figure: Figure, words: str) -> dict[str, Any]:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=150)
+    return {"data": base64.b64encode(buffer.getvalue()).decode(), "words": words}
+
+
+def _readable(value: Any) -> str:
+    return str(value).replace("..", " to ")

@@ -1,0 +1,1 @@
+"""How good a forecast is: scores beside baselines, with intervals."""
