@@ -41,7 +41,7 @@ def from_array(array: Any, names: Sequence[str] | None = None) -> xr.Dataset:
         axes = "time, channel" if has_channels else "sequence, time"
         log.info("Reading the array %s as (%s, y, x). Give it five axes to say otherwise.", shape, axes)
     if isinstance(array, np.ma.MaskedArray):
-        array = array.astype(np.float32).filled(np.nan)
+        array = np.ma.filled(array.astype(np.float32), np.nan)
     if isinstance(array, np.memmap) or array.dtype.kind != "f":  # convert a chunk at a time
         rows = max(1, CHUNK_BYTES // (4 * array[0].size))
         array = da.from_array(_Uncopied(array), (rows, *shape[1:]), name=False, meta=np.asarray(array[:0]))

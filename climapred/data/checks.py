@@ -36,7 +36,7 @@ class Survey:
     @property
     def usable(self) -> np.ndarray:
         """The frames in which every channel is sound."""
-        return self.sound.all(1)
+        return np.logical_and.reduce(self.sound, 1)
 
     def statistics(self, frames: np.ndarray) -> Statistics:
         """The statistics of the usable frames among `frames`, and of no others."""

@@ -69,7 +69,7 @@ def _chunks(field: xr.Variable, space: tuple[str, str]) -> tuple[Any, ...]:
         sizes |= {dim: min(sizes[dim], stored[dim]) for dim in space if dim in stored}
     sizes = _grown(field, sizes)
     if lengths := field.encoding.get("file_lengths"):
-        sizes["time"] = _within_files(lengths, sizes["time"])
+        return tuple(_within_files(lengths, size) if dim == "time" else size for dim, size in sizes.items())
     return tuple(sizes.values())
 
 

@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -96,7 +97,9 @@ def _laid_out(ds: xr.Dataset) -> tuple[xr.Dataset, dict[Any, dict[str, Any]]]:
 
 
 def _store(ds: xr.Dataset, scratch: Path, encoding: dict[Any, dict[str, Any]]) -> None:
+    import dask
     from dask.callbacks import Callback
+    from dask.system import CPU_COUNT
 
     # Workers may run in another folder.
     job = ds.to_zarr(scratch.resolve(), zarr_format=2, consolidated=True, encoding=encoding, compute=False)
@@ -111,5 +114,9 @@ def _store(ds: xr.Dataset, scratch: Path, encoding: dict[Any, dict[str, Any]]) -
                 completed=done / (done + sum(len(state[part]) for part in ("ready", "waiting", "running")))
             )
 
-        with Callback(posttask=advance):
-            job.compute()
+        # A pool of our own is waited for, so that no thread writes on after a failure is cleaned up.
+        with (
+            Callback(posttask=advance),
+            ThreadPoolExecutor(dask.config.get("num_workers", None) or CPU_COUNT) as pool,
+        ):
+            job.compute(pool=pool)

@@ -210,7 +210,7 @@ def _read_grib(path: str) -> list[xr.Dataset]:
         import cfgrib
     except ImportError as error:
         raise DataError(f"{path} is GRIB, which needs an extra package. Run `pip install cfgrib`.") from error
-    options = {"indexpath": "", "errors": "raise"}
+    options: dict[str, Any] = {"indexpath": "", "errors": "raise"}
     try:
         return [xr.open_dataset(path, engine="cfgrib", cache=False, decode_timedelta=True, **options)]
     except cfgrib.DatasetBuildError:  # fields on unlike levels or times

@@ -48,7 +48,9 @@ def open(
     wanted = listed(variables)
     if isinstance(source, str) and catalogue.is_name(source):
         wanted = catalogue.choose(source, wanted)
-    pieces, offered, left_out = [], {}, {}
+    pieces = []
+    offered: dict[str, None] = {}
+    left_out: dict[str, str] = {}
     for named in _named(_read(source, wanted, period), None if bounds is None else Region.parse(bounds)):
         names = list(map(str, named.data_vars))
         offered |= dict.fromkeys(names)

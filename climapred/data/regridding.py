@@ -47,12 +47,12 @@ def regrid(ds: xr.Dataset, grid: Grid, method: str = "conservative") -> xr.Datas
         weights = [matrix.tocsr()[:, cut] for matrix, cut in zip(weights, used, strict=True)]
         data = field.variable.transpose(..., *source.dims).data[..., used[0], used[1]]
         if isinstance(data, np.ndarray):
-            data = _apply(data, *weights, counts)
+            data = _apply(data, weights, counts)
         else:
             data = data.rechunk({-2: -1, -1: -1})
             meta = np.empty((0,) * data.ndim, data.dtype)
             data = data.map_blocks(
-                _apply, *weights, counts, chunks=(*data.chunks[:-2], *grid.shape), meta=meta
+                _apply, weights, counts, chunks=(*data.chunks[:-2], *grid.shape), meta=meta
             )
         fields[name] = (
             (*(dim for dim in field.dims if dim not in source.dims), *grid.dims),
@@ -142,9 +142,9 @@ def _neighbours(source: Grid, target: Grid) -> tuple[Any, Any]:
     return matrices[0], matrices[1]
 
 
-def _apply(values: np.ndarray, rows: Any, columns: Any, counts: bool) -> np.ndarray:
+def _apply(values: np.ndarray, weights: list[Any], counts: bool) -> np.ndarray:
     frames = values.reshape(-1, *values.shape[-2:])
-    rows, columns = rows.astype(values.dtype), columns.astype(values.dtype)
+    rows, columns = (matrix.astype(values.dtype) for matrix in weights)
 
     def spread(stack: np.ndarray) -> np.ndarray:
         if stack[0].size > 20_000:  # a large frame is worth a call of its own, and needs no transposed copy

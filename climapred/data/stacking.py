@@ -4,10 +4,12 @@ Building an xarray dataset for each file costs several times as much as reading 
 one file of each layout, and of the others only the headers and the times are read.
 """
 
+import mmap
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import cftime
@@ -51,18 +53,26 @@ def read(paths: list[str]) -> Iterator[xr.Dataset]:
 
 
 @contextmanager
-def _opened(path: str) -> Iterator[Any]:
+def _opened(path: str, memory: mmap.mmap | None = None) -> Iterator[Any]:
     import netCDF4
 
     # The library is not thread-safe, and this is the lock under which xarray calls it.
-    with files.naming(path), NETCDF4_PYTHON_LOCK, netCDF4.Dataset(path) as file:
+    with files.naming(path), NETCDF4_PYTHON_LOCK, netCDF4.Dataset(path, memory=memory) as file:
         file.set_auto_maskandscale(False)
         yield file
 
 
+def _mapped(path: str) -> mmap.mmap | None:
+    """A NetCDF 4 file as memory. Given its path instead, the library reads 4 MB to find the format."""
+    with suppress(OSError), Path(path).open("rb") as file:
+        if file.read(4) == b"\x89HDF":
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return None
+
+
 def _header(path: str) -> tuple[_Layout, np.ndarray] | None:
     """A file's layout and its times, or None if these need xarray's reading."""
-    with _opened(path) as file:
+    with _opened(path, _mapped(path)) as file:
         items = file.variables
         attrs = {name: item.__dict__ for name, item in items.items()}
         dated = [

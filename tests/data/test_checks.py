@@ -81,7 +81,8 @@ def test_padding_at_both_ends_is_told_from_a_hole():
     ds = sloped(12)
     ds["t2m"][[0, 1, 11]] = np.nan
     assert check(ds).faults == [
-        "t2m is padded with NaN at the ends, at 3 steps: 2020-01-01T00:00..2020-01-01T06:00, 2020-01-03T18:00."
+        "t2m is padded with NaN at the ends, at 3 steps: "
+        "2020-01-01T00:00..2020-01-01T06:00, 2020-01-03T18:00."
     ]
 
 
