@@ -61,8 +61,12 @@ def survey(record: Record, *, strict: bool = True) -> Survey:
         own = Sums(*(item[:, channel] for item in sums))
         if not own.count.any():
             fault = f"{name} has no values: it is NaN throughout {times.span(record.times)}."
+            advice = "Choose another variable or period, or fetch it again."
+            if "repeated" in record.ds.encoding:
+                fault = f"{name} has no values in {times.span(record.times)}: its copies conflict or are NaN."
+                advice = "If the files are different runs or scenarios, open one of them."
             if strict:
-                raise DataError(f"{fault} Choose another variable or period, or fetch it again.")
+                raise DataError(f"{fault} {advice}")
             sound[:, channel] = False
             faults.append(fault)
         elif not record.static[channel]:

@@ -12,6 +12,7 @@ from climapred.data.conventions import space_dims, with_fields
 from climapred.data.files import naming
 
 CHUNK_BYTES = 4_000_000  # large enough to hide dask's cost per task, small enough to shuffle
+DEFAULT_FILL = 9.969209968386869e36  # what NetCDF puts in masked and unwritten cells
 _LARGEST_BYTES = 128_000_000
 
 
@@ -93,4 +94,8 @@ class _Named:
 
     def __getitem__(self, key: Any) -> np.ndarray:
         with naming(self.source):
-            return self.field[key].values
+            values = self.field[key].values
+        # xarray masks only a fill value that the file declares.
+        if values.dtype.kind == "f" and values.itemsize > 2 and (unwritten := values == DEFAULT_FILL).any():
+            return np.where(unwritten, np.nan, values)
+        return values

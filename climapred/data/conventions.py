@@ -42,6 +42,8 @@ def name_space(ds: xr.Dataset) -> xr.Dataset:
     if latitude is None or longitude is None:
         axes = dict(zip(_find_axes(ds), "yx", strict=True))
         places = _unproject(ds, *axes)
+        if places and places["latitude"].ndim == 1:
+            axes = dict(zip(axes, places, strict=True))
     else:
         places = {"latitude": ds.variables[latitude], "longitude": ds.variables[longitude]}
         # WRF repeats its coordinates at every time.
@@ -206,6 +208,8 @@ def _unproject(ds: xr.Dataset, y: Hashable, x: Hashable) -> dict[Hashable, xr.Va
         crs = pyproj.CRS.from_cf(mappings[0])
     except (pyproj.exceptions.CRSError, KeyError):
         return {}  # it still trains, on its own axes
+    if crs.is_geographic and not crs.is_derived:  # a raster whose y and x are degrees
+        return {"latitude": ds.variables[y], "longitude": ds.variables[x]}
     globe = crs.source_crs or crs
     scale = 1000 if ds[x].attrs.get("units") == "km" and crs.axis_info[0].unit_name == "metre" else 1
     points = np.meshgrid(ds[x].values * scale, ds[y].values * scale)

@@ -10,10 +10,12 @@ import numpy as np
 import xarray as xr
 
 from climapred import times
+from climapred.data.chunking import DEFAULT_FILL
 from climapred.data.record import Record
 from climapred.variables import bounds, is_traffic
 
 _SHOWN = 3
+_FILL_VALUES = (-999, -999.9, -9999, -9999.9, -99999, -32767, -32768, -9.99e8, 1e20, DEFAULT_FILL)
 _SCALE_JUMP = np.log(5)  # kelvin to Celsius, or geopotential to height, is a factor of 7 at least
 
 
@@ -74,6 +76,13 @@ def in_values(name: str, sums: Sums, record: Record) -> Iterator[tuple[np.ndarra
         "has infinite values": infinite,
     }
     sound = ~empty & ~infinite
+    for fill in _FILL_VALUES:
+        extremes = np.where(sound, sums.low if fill < 0 else sums.high, 0)
+        if np.float32(fill) == extremes[np.abs(extremes).argmax()]:
+            kinds[f"has the fill value {fill:g}, which its _FillValue must declare,"] = marked = (
+                extremes == np.float32(fill)
+            )
+            sound &= ~marked
     kinds["is constant"] = constant = _constant(name, sums, sound)
     sound &= ~constant
     if record.sequences == 1 or times.calendar(record.times) != "none":  # unrelated clips may jump

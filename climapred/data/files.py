@@ -69,7 +69,7 @@ def locate(source: Any) -> list[str]:
     if not text or not path.exists():
         matches = sorted(glob.glob(str(path), recursive=True)) if text else []  # noqa: PTH207
         # A wide pattern also catches notes and index files.
-        matches = [m for m in matches if Path(m).is_dir() or Path(m).suffix.lower() in SUFFIXES] or matches
+        matches = [m for m in matches if Path(m).is_dir() or _is_data(Path(m))] or matches
         if not matches:
             raise DataError(
                 f"There is no file or folder {text!r}. Check the path; it is read from {Path.cwd()}."
@@ -97,6 +97,8 @@ def kind(path: str) -> str:
         raise DataError(
             f"{path} is a web page, probably an error saved by a failed download. Fetch it again."
         )
+    if head.startswith((b"\x1f\x8b", b"BZh")):
+        raise DataError(f"{path} is compressed. Unpack it with gunzip, bunzip2 or tar first.")
     if head.startswith(b"version https://git-lfs"):
         raise DataError(f"{path} is a Git LFS pointer, not the data. Run `git lfs pull`.")
     if b'".zgroup"' in head or b'"zarr_format"' in head:
@@ -108,7 +110,7 @@ def kind(path: str) -> str:
 
 
 def read(path: str) -> list[xr.Dataset]:
-    """The datasets in one located file or store, lazy but not chunked. Only GRIB holds several."""
+    """The datasets in one file or store, lazy but not chunked. GRIB and NetCDF may hold several."""
     form = kind(path)
     with naming(path), warnings.catch_warnings():
         warnings.simplefilter("ignore", xr.SerializationWarning)
@@ -123,7 +125,7 @@ def read(path: str) -> list[xr.Dataset]:
         elif form == "zarr":
             found = [_read_zarr(path)]
         else:
-            found = [_read_netcdf(path)]
+            found = _read_netcdf(path)
     for ds in found:
         ds.encoding["source"] = path
     return found
@@ -156,19 +158,22 @@ def _decoded(target: Any, **options: Any) -> xr.Dataset:
         return xr.open_dataset(target, decode_times=False, **options)  # such as "months since"
 
 
-def _read_netcdf(path: str) -> xr.Dataset:
+def _read_netcdf(path: str) -> list[xr.Dataset]:
     ds = _decoded(path, engine="netcdf4")
     ds.close()  # it opens again when values are read, and until then others may replace it
+    if not ds.data_vars:
+        groups = xr.open_groups(path, engine="netcdf4", cache=False).values()
+        return [group for group in groups if group.data_vars] or [ds]
     if {"data", "date"} <= set(ds.variables) and ds["data"].ndim == 4:
         from climapred.data import traffic
 
-        return traffic.from_hdf5(ds, path)
+        return [traffic.from_hdf5(ds, path)]
     if (hpa := level_in_name(path)) and "level" not in ds.variables and {"z", "t"} & set(ds.data_vars):
         ds = ds.assign_coords(level=hpa)
     check_length(
         path, sum(np.dtype(v.encoding.get("dtype", "i1")).itemsize * v.size for v in ds.variables.values())
     )
-    return ds
+    return [ds]
 
 
 def level_in_name(path: str) -> int | None:
@@ -229,8 +234,18 @@ def _walk(folder: Path) -> Iterator[Path]:
             continue
         if path.is_dir():
             yield from [path] if _is_zarr(path) else _walk(path)
-        elif path.suffix.lower() in SUFFIXES and not _is_unpacked(path):
+        elif _is_data(path) and not _is_unpacked(path):
             yield path
+
+
+def _is_data(path: Path) -> bool:
+    """By its suffix or, for names such as gfs.t00z.pgrb2.0p25.f000 that have none, by its first bytes."""
+    if path.suffix.lower() in SUFFIXES:
+        return True
+    if re.fullmatch(r"\.[a-z~]+", path.suffix.lower()) or not path.is_file():
+        return False
+    with naming(str(path)), path.open("rb") as file:
+        return file.read(4).startswith((b"GRIB", b"CDF", b"\x89HDF"))
 
 
 def _is_unpacked(path: Path) -> bool:

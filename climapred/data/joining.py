@@ -1,7 +1,7 @@
 """Normalised pieces into one record, with one frame for each time stamp. No value is read."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,18 @@ def join(pieces: Sequence[xr.Dataset]) -> xr.Dataset:
     if len(pieces) == 1 and ("time" not in first.dims or _is_tidy(first["time"].values)):
         return first
     _check_alike(pieces)
+    runs = defaultdict(list)
+    for piece in pieces:
+        runs[piece.encoding.get("run")].append(piece)
+    shared = runs.pop(None, [])
+    if (
+        len(runs) > 1
+        and len({frozenset(name for piece in run for name in piece) for run in runs.values()}) == 1
+    ):
+        return _as_sequences([join(run + shared) for run in runs.values()])
+    sequenced = [piece for piece in pieces if "time" in piece.dims or "sequence" in piece.dims]
+    for piece in sequenced[1:]:
+        _check_equal("numbers of sequences", sequenced[0], piece, lambda item: item.sizes.get("sequence", 1))
     holders = defaultdict(list)
     for piece in pieces:
         for name in piece.data_vars:
@@ -51,6 +63,21 @@ def join(pieces: Sequence[xr.Dataset]) -> xr.Dataset:
     joined = xr.Dataset(fields, coords, first.attrs)
     joined.encoding = encoding
     return joined
+
+
+def _as_sequences(runs: list[xr.Dataset]) -> xr.Dataset:
+    """Independent runs, such as clips or ensemble members, side by side. A short one is padded with NaN."""
+    timed = [name for name in runs[0].data_vars if "time" in runs[0][name].dims]
+    grid = {
+        name: coord for name, coord in runs[0].coords.variables.items() if name not in ("time", "sequence")
+    }
+    parts = [run[timed].assign_coords(grid).drop_vars("sequence", errors="ignore").chunk() for run in runs]
+    stacked = xr.concat(parts, "sequence", data_vars="all", coords="minimal", compat="override", join="outer")
+    stacked = stacked.assign(
+        {name: runs[0].variables[name] for name in runs[0].data_vars if name not in timed}
+    )
+    stacked.encoding = {key: value for key, value in runs[0].encoding.items() if key != "run"}
+    return stacked
 
 
 def _is_tidy(stamps: np.ndarray) -> bool:
@@ -93,15 +120,15 @@ def _check_alike(pieces: Sequence[xr.Dataset]) -> None:
             )
     timed = [piece for piece in pieces if "time" in piece.dims]
     for piece in timed[1:]:
-        for what, mine, theirs in (
-            ("calendars", *(times.calendar(item["time"].values) for item in (timed[0], piece))),
-            ("numbers of sequences", *(item.sizes.get("sequence", 1) for item in (timed[0], piece))),
-        ):
-            if mine != theirs:
-                raise DataError(
-                    f"{_origin(timed[0])} and {_origin(piece)} have different {what}: {mine} against "
-                    f"{theirs}. Open them apart."
-                )
+        _check_equal("calendars", timed[0], piece, lambda item: times.calendar(item["time"].values))
+
+
+def _check_equal(what: str, first: xr.Dataset, other: xr.Dataset, read: Callable[[xr.Dataset], Any]) -> None:
+    if read(first) != read(other):
+        raise DataError(
+            f"{_origin(first)} and {_origin(other)} have different {what}: {read(first)} against "
+            f"{read(other)}. Open them apart."
+        )
 
 
 def _join_variable(

@@ -4,6 +4,8 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -90,6 +92,8 @@ def during(ds: xr.Dataset, period: Any) -> xr.Dataset:
 def _read(source: Any, wanted: list[str], period: Any) -> Iterator[xr.Dataset]:
     if isinstance(source, xr.DataTree):
         source = source.to_dataset()
+    if isinstance(source, xr.DataArray) and all(str(dim).startswith("dim_") for dim in source.dims):
+        source = source.data
     if isinstance(source, xr.DataArray):
         name = source.name if source.name is not None else wanted[0] if len(wanted) == 1 else "value"
         source = source.to_dataset(name=name)
@@ -104,6 +108,14 @@ def _read(source: Any, wanted: list[str], period: Any) -> Iterator[xr.Dataset]:
     elif hasattr(source, "__array__"):
         yield arrays.from_array(source if hasattr(source, "dask") else np.asanyarray(source), wanted)
     elif _is_path(source):
+        if (
+            isinstance(source, str)
+            and get_close_matches(source, catalogue.SOURCES, cutoff=0.8)
+            and not Path(source).exists()
+        ):
+            raise DataError(
+                f"There is no file or folder {source!r}. {unknown('source', source, catalogue.SOURCES)}"
+            )
         yield from stacking.read(files.locate(source))
     elif isinstance(source, str):
         yield from catalogue.read(source, wanted, period)
@@ -123,7 +135,7 @@ def _named(raws: Iterator[xr.Dataset], bounds: Region | None) -> list[xr.Dataset
     for raw in raws:
         try:
             with _blaming(raw):
-                ds = conventions.name_space(raw)
+                ds = conventions.name_space(timeline.promote_times(raw))
                 ds = timeline.name_time(traffic.place(ds, bounds) if bounds else ds)
                 named.append(timeline.split_other_axes(conventions.name_variables(ds)))
         except conventions.NotARecord as error:

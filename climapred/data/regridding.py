@@ -10,28 +10,24 @@ import numpy as np
 import xarray as xr
 
 from climapred import limits
-from climapred.errors import DataError, SettingsError, unknown
+from climapred.errors import DataError, SettingsError
 from climapred.grid import TOLERANCE, Grid
 from climapred.variables import is_traffic
 
-METHODS = ("conservative", "bilinear")
 _LEAST_COVER = 0.5 - 1e-6
 
 
-def regrid(ds: xr.Dataset, grid: Grid, method: str = "conservative") -> xr.Dataset:
+def regrid(ds: xr.Dataset, grid: Grid) -> xr.Dataset:
     """Normalised data on another grid, lazily. A cell is NaN unless values cover half of it.
 
     Each new cell holds the area mean of the old ones, or their sum if they count traffic.
-    `method="bilinear"` takes the value at its centre instead, as WeatherBench 1 did.
     """
-    if method not in METHODS:
-        raise SettingsError(unknown("way to regrid", method, METHODS))
     source = Grid.of(ds)
     if source.difference(grid) is None:
         return ds.assign_coords(grid.coords)
     for item in (source, grid):
         _check_regular(item)
-    rows, columns = (_overlaps if method == "conservative" else _neighbours)(source, grid)
+    rows, columns = _overlaps(source, grid)
     if not rows.nnz or not columns.nnz:
         raise DataError(f"The data ({source}) does not overlap the new grid ({grid}). Choose another region.")
     # Only the block under the new grid is read.
@@ -39,12 +35,11 @@ def regrid(ds: xr.Dataset, grid: Grid, method: str = "conservative") -> xr.Datas
     old_sizes, new_sizes = ([np.diff(edges) for edges in _edges(item)] for item in (source, grid))
     fields = {}
     for name, field in ds.data_vars.items():
-        counts = method == "conservative" and is_traffic(str(name))
-        weights = [rows, columns]
-        if method == "conservative":
-            shares = zip(weights, old_sizes, new_sizes, strict=True)
-            weights = [matrix / (old[None] if counts else new[:, None]) for matrix, old, new in shares]
-        weights = [matrix.tocsr()[:, cut] for matrix, cut in zip(weights, used, strict=True)]
+        counts = is_traffic(str(name))
+        weights = [
+            (matrix / (old[None] if counts else new[:, None])).tocsr()[:, cut]
+            for matrix, old, new, cut in zip((rows, columns), old_sizes, new_sizes, used, strict=True)
+        ]
         data = field.variable.transpose(..., *source.dims).data[..., used[0], used[1]]
         if isinstance(data, np.ndarray):
             data = _apply(data, weights, counts)
@@ -120,26 +115,6 @@ def _overlap(old: np.ndarray, new: np.ndarray) -> Any:
     shared = (middles > max(old[0], new[0])) & (middles < min(old[-1], new[-1])) & (lengths > 1e-12)
     places = tuple(np.searchsorted(edges, middles[shared]) - 1 for edges in (new, old))
     return sparse.csr_array((lengths[shared], places), shape=(len(new) - 1, len(old) - 1))
-
-
-def _neighbours(source: Grid, target: Grid) -> tuple[Any, Any]:
-    """The weights of linear interpolation along each axis."""
-    from scipy import sparse
-
-    west = source.x[0] - TOLERANCE
-    around = np.append(source.x, source.x[0] + 360) if source.periodic else source.x
-    matrices = []
-    for old, new, size in zip(
-        (source.y, around), (target.y, (target.x - west) % 360 + west), source.shape, strict=True
-    ):
-        inside = np.flatnonzero((new >= old[0] - TOLERANCE) & (new <= old[-1] + TOLERANCE))
-        before, share = np.divmod(np.interp(new[inside], old, np.arange(len(old))), 1)
-        places = np.tile(inside, 2), np.concatenate([before, before + 1]).astype(int) % size
-        matrices.append(
-            sparse.csr_array((np.concatenate([1 - share, share]), places), shape=(len(new), size))
-        )
-        matrices[-1].eliminate_zeros()
-    return matrices[0], matrices[1]
 
 
 def _apply(values: np.ndarray, weights: list[Any], counts: bool) -> np.ndarray:

@@ -36,6 +36,7 @@ class _Layout(NamedTuple):
     dim: str
     calendar: str
     level: int | None
+    member: str
     variables: tuple[Any, ...]
 
 
@@ -89,8 +90,19 @@ def _header(path: str) -> tuple[_Layout, np.ndarray] | None:
         plain = values.dtype.kind in "iuf" and values.size and "scale_factor" not in attrs[dim]
         if clock is None or not plain or not max(-float(values.min()), values.max()) < 1e11 / clock[1]:
             return None
+        edges = items.get(attrs[dim].get("bounds"))
+        if (
+            edges is not None
+            and edges.ndim == 2
+            and edges[0, -1] == values[0]
+            and np.ptp(edges[0]) * clock[1] > 20 * times.DAY
+        ):
+            return None  # monthly means stamped at their end
+        if values.dtype == np.float32 and (values % 1).any():
+            return None
         if file.data_model.startswith("NETCDF3"):
             files.check_length(path, sum(item.size * item.dtype.itemsize for item in items.values()))
+        member = str(getattr(file, "variant_label", ""))
         variables = tuple(
             (
                 name,
@@ -108,7 +120,7 @@ def _header(path: str) -> tuple[_Layout, np.ndarray] | None:
     offsets = (
         np.rint(values * np.float64(clock[1])) if values.dtype.kind == "f" else values * np.int64(clock[1])
     )
-    return _Layout(dim, calendar, files.level_in_name(path), variables), clock[0] + offsets.astype(
+    return _Layout(dim, calendar, files.level_in_name(path), member, variables), clock[0] + offsets.astype(
         np.int64, copy=False
     )
 

@@ -24,6 +24,7 @@ _TIME_NAMES = (
     "frame",
     "frames",
     "step",
+    "year",
 )
 _LEAD_NAMES = ("lead_time", "prediction_timedelta", "lead", "leadtime", "forecast_period", "forecastmonth")
 _SEQUENCE_NAMES = (
@@ -37,8 +38,25 @@ _SEQUENCE_NAMES = (
     "sample",
     "batch",
     "clip",
+    "run",
 )
 _CHANNEL_NAMES = ("channel", "channels", "band", "variable")
+
+
+def promote_times(ds: xr.Dataset) -> xr.Dataset:
+    """Take what is needed from times that are stored as data, before those are dropped as off the grid."""
+    edges = ds.variables.get(ds.variables["time"].attrs.get("bounds")) if "time" in ds.coords else None
+    if edges is not None and edges.ndim == 2 and edges.size and edges.dtype.kind in "MO":
+        begin, end = edges.transpose("time", ...).values.T
+        # CESM stamps January's mean with 1 February.
+        if (end == ds["time"].values).all() and min(
+            np.diff(times.to_numbers([begin, end]), axis=0).flat
+        ) >= 27 * times.DAY:
+            ds = ds.assign_coords(time=begin)
+    names = [
+        name for name in ds.data_vars if ds.variables[name].ndim == 1 and str(name).lower() in _TIME_NAMES
+    ]
+    return ds.set_coords(names) if names else ds
 
 
 def name_time(ds: xr.Dataset) -> xr.Dataset:
@@ -54,10 +72,15 @@ def name_time(ds: xr.Dataset) -> xr.Dataset:
         along = [
             name for name in ("valid_time", dim, *ds.coords) if name in ds.coords and ds[name].dims == (dim,)
         ]
-        dated = [name for name in along if _is_dated(ds.variables[name])] or [dim]
-        values = _decode(ds[dated[0]].variable)
+        dated = [name for name in along if _is_dated(ds.variables[name])]
+        named = [name for name in along if name == dim or str(name).lower() in _TIME_NAMES]
+        values = _decode(ds[[*dated, *named, dim][0]].variable)
         ds = ds.drop_vars([*along, "time"], errors="ignore")
         ds = (ds if dim == "time" else ds.rename_dims({dim: "time"})).assign_coords(time=values)
+        if not dated and not named:  # frames counted from 0 in each file: separate clips
+            ds.encoding = ds.encoding | {"run": object()}
+    if "variant_label" in ds.attrs and "time" in ds.dims:  # CMIP's ensemble members
+        ds.encoding = ds.encoding | {"run": ds.attrs["variant_label"]}
     for dim in list(ds.dims):
         if str(dim).lower() in _SEQUENCE_NAMES and "sequence" not in ds.dims and ds.sizes[dim] > 1:
             ds = ds.rename({dim: "sequence"})
@@ -177,12 +200,15 @@ def _decode(stamps: xr.Variable) -> np.ndarray:
             dates = pd.to_datetime(values.astype(str), format="%Y%m%d", errors="coerce")  # CDS monthly means
             values = values if dates.hasnans else dates.values
         elif values.dtype.kind in "SUO" and not _is_dated(stamps):
-            values = pd.to_datetime(values.astype(str), format="ISO8601", utc=True).tz_localize(None).values
+            text = np.char.replace(values.astype(str), "_", "T")
+            values = pd.to_datetime(text, format="ISO8601", utc=True).tz_localize(None).values
     except (ValueError, OverflowError) as error:
         raise DataError(
             f"The times cannot be read: the first is {values[0]!r}, with units {units!r}. "
             "Give them as ISO dates, or with CF units such as 'hours since 2000-01-01'."
         ) from error
+    if np.float32 in (stamps.dtype, stamps.encoding.get("dtype")) and times.calendar(values) != "none":
+        values = _rounded(values)
     if values.dtype.kind == "O":
         standard = times.calendar(values) in ("standard", "proleptic_gregorian")
         if not (standard and values.min().year > 1678 and values.max().year < 2262):
@@ -205,10 +231,27 @@ def _decode(stamps: xr.Variable) -> np.ndarray:
     return values.astype(np.int64)
 
 
+def _rounded(values: np.ndarray) -> np.ndarray:
+    """Times that float32 has blurred, back on the hours or minutes that they all lie close to."""
+    seconds = times.to_numbers(values)
+    for unit in (3600, 1800, 600, 60):
+        nearest = (seconds + unit // 2) // unit * unit
+        if (
+            np.abs(nearest - seconds).max() <= unit / 10
+            and np.unique(nearest).size == np.unique(seconds).size
+        ):
+            return times.from_numbers(nearest, values)
+    return values
+
+
 def _decode_offsets(values: np.ndarray, units: str, calendar: str) -> np.ndarray:
     if match := re.match(r"(month|year)s? since (\d+)-(\d+)", units):
         first = (int(match[2]) - 1970) * 12 + int(match[3]) - 1
         months = first + np.floor(values * (12 if match[1] == "year" else 1) + 1e-3)
         return times.month_starts(months, np.empty(0, "datetime64[s]"))
     encoded = xr.Variable("time", values, {"units": units, "calendar": calendar})
-    return xr.coders.CFDatetimeCoder(time_unit="s").decode(encoded).values
+    return (
+        xr.coders.CFDatetimeCoder(time_unit="us")
+        .decode(encoded.astype(np.float64) if values.dtype.kind == "f" else encoded)
+        .values
+    )

@@ -161,3 +161,10 @@ def test_inspect_describes_a_huge_record_without_reading_it(lazily):
         text = str(cp.inspect(huge))
     assert "not checked" in text
     assert "No faults found in the times." in text
+
+
+def test_an_undeclared_fill_value_never_reaches_the_statistics():
+    ds = sloped(20)
+    ds["t2m"][:, 0, 0] = -9999
+    with pytest.raises(cp.DataError, match="fill value -9999"):
+        check(ds).statistics(np.arange(20))

@@ -428,3 +428,63 @@ def test_real_grib_and_netcdf_copies_agree(shared):
     assert_same(
         *(cp.open(shared / f"data/weather/era5_t2m_uk_1h_2019-03.{end}") for end in ("grib", "nc")), 0
     )
+
+
+def test_cells_that_netcdf_masked_without_saying_so_are_nan(tmp_path):
+    import netCDF4
+
+    with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
+        for dim in ("time", "lat", "lon"):
+            file.createDimension(dim, 2)
+        file.createVariable("t2m", "f4", ("time", "lat", "lon"))[:] = np.ma.masked_equal(
+            [[[1, 2], [3, 0]]] * 2, 0
+        )
+    np.testing.assert_array_equal(cp.open(tmp_path).t2m[0], [[1, 2], [3, np.nan]])
+
+
+def test_hours_stored_as_float32_days_stay_regular(tmp_path):
+    record = weather(48, step="h")
+    for day in ("2020-01-01", "2020-01-02"):
+        record.sel(time=day).to_netcdf(
+            tmp_path / day, encoding={"time": {"units": "days since 2000-01-01", "dtype": "f4"}}
+        )
+    assert_same(cp.open(tmp_path), record)
+
+
+def test_wrf_output_has_dates_and_a_curvilinear_grid():
+    record, dims = weather(3), ("Time", "south_north", "west_east")
+    places = {
+        name: (dims, (record.t2m * 0 + record[axis]).values)
+        for name, axis in (("XLAT", "latitude"), ("XLONG", "longitude"))
+    }
+    stamps = np.array([f"2020-01-01_{hour:02}:00:00" for hour in (0, 6, 12)], "S")
+    ds = cp.open(xr.Dataset({"T2": (dims, record.t2m.values), "Times": ("Time", stamps)}, places))
+    np.testing.assert_array_equal(ds.time, record.time)
+    np.testing.assert_array_equal(ds.latitude[:, 0], record.latitude)
+
+
+def test_a_raster_in_degrees_and_a_netcdf_group_open_like_any_other(tmp_path):
+    raster = globe().rename(latitude="y", longitude="x")
+    raster["spatial_ref"] = xr.DataArray(0, attrs={"grid_mapping_name": "latitude_longitude"})
+    raster.to_netcdf(tmp_path / "a.nc", group="Grid")
+    assert_same(cp.open(tmp_path), globe())
+
+
+def test_cmip_members_and_separate_clips_become_sequences(tmp_path):
+    for member in (0, 1):
+        for at in (0, 4):
+            part = (globe() + member).isel(time=slice(at, at + 4)).assign_attrs(variant_label=f"r{member}")
+            part.to_netcdf(tmp_path / f"{member}-{at}.nc")
+    assert_same(cp.open(tmp_path), xr.concat([globe(), globe() + 1], "sequence"))
+    clips = cp.open([np.zeros((3, 4, 5)), np.ones((2, 4, 5))])
+    np.testing.assert_array_equal(clips.value[:, :, 0, 0], [[0, 0, 0], [1, 1, np.nan]])
+
+
+def test_a_monthly_mean_stamped_at_its_end_belongs_to_its_own_month(tmp_path):
+    record = weather(5, step="MS", calendar="noleap")
+    edges = np.stack([record.time[:-1], record.time[1:]], 1)
+    ds = record.isel(time=slice(4)).assign_coords(time=("time", edges[:, 1], {"bounds": "time_bnds"}))
+    ds["time_bnds"], ds.time.encoding["units"] = (("time", "nbnd"), edges), "days since 2000-01-01"
+    for at in (0, 2):
+        ds.isel(time=slice(at, at + 2)).to_netcdf(tmp_path / f"{at}.nc")
+    assert_same(cp.open(tmp_path), record.isel(time=slice(4)))

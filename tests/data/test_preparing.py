@@ -49,19 +49,6 @@ def test_regridding_agrees_with_xarray_regrid():
     np.testing.assert_allclose(regrid(ds, grid).t2m[:, 1:-1], expected.t2m[:, 1:-1], atol=2e-4)
 
 
-def test_bilinear_regridding_agrees_with_xarray_and_closes_the_seam():
-    ds = globe()
-    grid = Grid(("latitude", "longitude"), np.array([-87.5, 0, 33]), np.array([-4.0, 10, 101]))
-    around = xr.concat([ds.assign_coords(longitude=ds.longitude - 360), ds], "longitude")
-    expected = around.interp(latitude=grid.y, longitude=grid.x)
-    np.testing.assert_allclose(regrid(ds, grid, "bilinear").t2m, expected.t2m, rtol=1e-6)
-    assert regrid(ds.isel(longitude=slice(5)), grid, "bilinear").t2m[0, 0].isnull().values.tolist() == [
-        1,
-        0,
-        1,
-    ]
-
-
 def test_the_coarse_global_grid_is_weatherbenchs():
     grid = lattice(Grid.of(globe()), 5.625)
     assert (grid.shape, grid.y[0], grid.x[0], grid.x[-1]) == ((32, 64), -87.1875, 0, 354.375)
