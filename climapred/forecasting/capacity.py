@@ -3,8 +3,6 @@
 import shutil
 from pathlib import Path
 
-from dask.utils import format_bytes
-
 from climapred import cluster
 from climapred.data import sizes
 from climapred.errors import SettingsError, StoreError
@@ -18,14 +16,14 @@ def memory() -> int:
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
         if allowed := [worker["memory_limit"] for worker in workers if worker["memory_limit"]]:
             return min(allowed)
-    return sizes._available()
+    return sizes.available_memory()
 
 
 def check_memory(needed: int, what: str, advice: str = SMALLER) -> None:
     """Refuse `what` if it needs more memory than there is."""
     if needed > (free := memory()):
         raise SettingsError(
-            f"{what} needs about {format_bytes(needed)} of memory, but {format_bytes(free)} is free. "
+            f"{what} needs about {sizes.readable(needed)} of memory, but {sizes.readable(free)} is free. "
             f"{advice}."
         )
 
@@ -34,6 +32,6 @@ def check_disk(needed: int, folder: Path) -> None:
     """Refuse to write `needed` bytes under `folder` if they may not fit."""
     if needed > (free := shutil.disk_usage(folder).free):
         raise StoreError(
-            f"The forecast needs up to {format_bytes(needed)} on disk, but {folder} has {format_bytes(free)} "
-            "free. Free some space, write elsewhere, or ask for fewer start times. Nothing was changed."
+            f"The forecast needs up to {sizes.readable(needed)} on disk, but {folder} has "
+            f"{sizes.readable(free)} free. Free some space, write elsewhere, or ask for fewer start times."
         )

@@ -22,7 +22,8 @@ from climapred.forecasting import capacity, layout, starts
 from climapred.forecasting.parcel import Parcel
 from climapred.grid import Grid
 from climapred.models.forecaster import Forecaster
-from climapred.times import Duration, Step, calendar, label, to_numbers
+from climapred.models.matching import inputs_of
+from climapred.times import Duration, label, to_numbers
 from climapred.variables import short_name
 
 log = logging.getLogger(__name__)
@@ -84,7 +85,7 @@ def forecast(
     if seed < 0:
         raise SettingsError(f"seed is {seed}, but must not be negative.")
     if is_name(model):
-        options = {"members": members, "seed": seed, "max_time": max_time}
+        options: dict[str, Any] = {"seed": seed, "max_time": max_time}
         data = opening.open(data, variables=_listed(variables))
         model = fit(data, str(model), init, device=device, precision=precision, **options)
     model = resolve(model)
@@ -127,16 +128,16 @@ def fit(
 
     `options` go to `climapred.train`; those that are None keep its defaults.
     """
-    from climapred.task import Task as Window
     from climapred.training.fitting import train
 
     options = {key: value for key, value in options.items() if value is not None}
     names = _listed(variables)
     observed = opening.open(data, variables=names and names + (_listed(options.get("inputs")) or []))
+    if "time" not in observed.dims:
+        raise DataError("The data has no time axis. A forecast needs a record of several time steps.")
     times = observed.time.values
     if starts.is_latest(init):
-        window = Window(tuple(map(str, observed.data_vars)), Step.of(times), 1, 1)
-        last = starts.latest(observed, window)
+        last = starts.last_filled(observed)
         last = len(times) - 1 if last is None else last  # training names what is blank
     else:
         last = int(starts.named(times, init)[0])
@@ -193,48 +194,6 @@ def steps_of(model: Forecaster, lead: Duration | int | None, members: int | None
     limits.check_count(f"The number of {model.task.step} steps in the lead", steps, limits.LEAD_STEPS)
     model.check(steps, members)
     return steps
-
-
-def inputs_of(model: Forecaster, data: Any) -> xr.Dataset:
-    """The model's channels of `data`, if their grid, calendar, step and units are those it was made for."""
-    task = model.task
-    retrain = "or train a model on this data"
-    try:
-        observed = opening.open(data, variables=list(task.channels))
-    except DataError as error:
-        if not str(error).startswith("Unknown variable"):
-            raise
-        raise ModelError(
-            f"The model reads {', '.join(task.channels)}, which the data does not hold in full. {error} "
-            f"Give data that does, {retrain}."
-        ) from error
-    if difference := Grid.of(observed).difference(model.grid):
-        raise ModelError(
-            f"The data's grid is not the model's: {difference}. "
-            f"Crop or regrid the data with `climapred prepare --region ... --grid ...`, {retrain}."
-        )
-    times = observed.time.values
-    if calendar(times) != model.calendar:
-        raise ModelError(
-            f"The data's calendar is {calendar(times)!r}, but the model's is {model.calendar!r}. "
-            f"Convert the data with xarray's `convert_calendar`, {retrain}."
-        )
-    if len(times) > 1 and (step := Step.of(times)) != task.step:
-        gaps = np.diff(task.step.ticks(times))
-        if gaps.min() != task.step.count:  # otherwise it is the right step, with many gaps
-            finer = gaps.min() < task.step.count
-            advice = f"Thin it with `climapred prepare --step {task.step}`" if finer else "Give such data"
-            raise ModelError(
-                f"The data has a step of {step}, but the model needs {task.step}. {advice}, {retrain}."
-            )
-    for name in task.channels:
-        found, needed = observed[name].attrs.get("units"), model.attrs.get(name, {}).get("units")
-        if found and needed and found != needed:
-            raise ModelError(
-                f"{name} is in {found!r} in the data, but the model learnt it in {needed!r}. "
-                f"Convert the values and the `units` attribute, {retrain}."
-            )
-    return observed
 
 
 def _sample_bytes(model: Forecaster, steps: int, members: int | None) -> int:
@@ -294,7 +253,7 @@ def _fields(
             cuts = []
             for home in np.unique(homes).tolist():
                 source = TaskRef((channel.name, min(run, channel.numblocks[0] - 1), home, 0, 0))
-                key = (f"frames-{token}", run, batch, index, home)
+                key: tuple[Any, ...] = (f"frames-{token}", run, batch, index, home)
                 graph[key] = Task(key, np.take, source, rows[homes == home] - edges[home], 1)
                 cuts.append(TaskRef(key))
             parts.append(List(*cuts))

@@ -170,7 +170,7 @@ def difference(stored: xr.Dataset, new: xr.Dataset) -> str | None:
         if a != b or (dim in new.dims and not np.array_equal(stored[dim], new[dim])):
             return f"another {what} ({a} against {b})"
     scalars = [{k: c.item() for k, c in d.coords.items() if not c.ndim} for d in (stored, new)]
-    facts = {
+    facts: dict[str, list[Any]] = {
         "seed": [d.attrs.get("seed") for d in (stored, new)],
         "calendar": [times.calendar(d.init_time.values) for d in (stored, new)],
         "selection": scalars,
@@ -218,7 +218,7 @@ def _model(forecast: xr.Dataset) -> str:
 def _axis(forecast: xr.Dataset, dim: str) -> str:
     if dim not in forecast.dims:
         return "none"
-    ends = forecast[dim].values[[0, -1]]
+    ends: Any = forecast[dim].values[[0, -1]]
     if ends.dtype.kind == "m":
         ends = [times.Step(int(end // np.timedelta64(1, "s"))) for end in ends]
     return f"{forecast.sizes[dim]} from {ends[0]} to {ends[1]} {forecast[dim].attrs.get('units', '')}".strip()

@@ -124,7 +124,8 @@ def _stage(
             f"A dask worker cannot see {folder}. Workers write their own chunks, so the store must be on a "
             "file system that they all mount at the same path."
         )
-    token, pieces = uuid.uuid4().hex, []
+    token = uuid.uuid4().hex
+    pieces: list[Piece] = []
     sizes = np.delete(array.chunks, array.axis)
     for row, start, number in zip(rows, starts, to_numbers(starts).tolist(), strict=True):
         values = np.take(block, row, array.axis)

@@ -9,7 +9,7 @@ import xarray as xr
 
 from climapred.errors import DataError
 from climapred.task import Task
-from climapred.times import Period, label, span
+from climapred.times import Period, Step, label, span
 
 log = logging.getLogger(__name__)
 
@@ -90,17 +90,23 @@ def whole(data: xr.Dataset, task: Task, wanted: np.ndarray) -> np.ndarray:
     return np.intersect1d(task.starts(times, usable, ahead=0), candidates)
 
 
-def latest(data: xr.Dataset, task: Task) -> int | None:
-    """The newest start with a whole history, found by reading back from the end."""
+def last_filled(data: xr.Dataset) -> int | None:
+    """The newest frame in which every variable has values."""
+    return latest(data, Task(tuple(map(str, data.data_vars)), Step(1), 1, 1)) if data.sizes["time"] else None
+
+
+def latest(data: xr.Dataset, task: Task, allowed: np.ndarray | None = None) -> int | None:
+    """The newest start with a whole history, among those `allowed`, found by reading back from the end."""
     times = data.time.values
     candidates = task.starts(times, ahead=0)
+    candidates = candidates if allowed is None else candidates[allowed[candidates]]
     budget = max(2 * task.history, SCAN_BYTES * len(times) // max(1, data[list(task.channels)].nbytes))
     usable = np.zeros(len(times), bool)
     stop, count, sampled = candidates[-1] + 1 if candidates.size else 0, task.history, False
     while stop > 0:
         frames = np.arange(max(0, stop - count), stop)
         usable[frames] = filled(data, task.channels, frames)
-        if (found := task.starts(times, usable, ahead=0)).size:
+        if (found := np.intersect1d(task.starts(times, usable, ahead=0), candidates, True)).size:
             return int(found[-1])
         stop, count = frames[0], min(2 * count, budget)
         if not sampled and not usable.any() and candidates[-1] - stop > budget:

@@ -241,7 +241,7 @@ def test_a_lead_past_the_end_of_numpy_dates_is_refused_and_does_not_wrap_round()
 
 def test_a_forecast_too_large_for_memory_is_refused_before_it_starts(monkeypatch):
     monkeypatch.setattr(capacity, "memory", lambda: 10**9)
-    with pytest.raises(SettingsError, match=r"One start time needs about 16\.\d+ GiB .* fewer members"):
+    with pytest.raises(SettingsError, match=r"One start time needs about 17\.3 GB .* fewer members"):
         forecast(DATA, MODEL, lead=20_000, members=1_000)
 
 
