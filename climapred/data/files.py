@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from climapred.data import netcdf
 from climapred.data.sizes import check_room
 from climapred.errors import ClimapredError, DataError
 
@@ -159,8 +160,10 @@ def _decoded(target: Any, **options: Any) -> xr.Dataset:
 
 
 def _read_netcdf(path: str) -> list[xr.Dataset]:
-    ds = _decoded(path, engine="netcdf4")
+    texts = netcdf.strings(path)
+    ds = _decoded(path, engine="netcdf4", drop_variables=list(texts))
     ds.close()  # it opens again when values are read, and until then others may replace it
+    ds = ds.assign_coords(texts)
     if not ds.data_vars:
         groups = xr.open_groups(path, engine="netcdf4", cache=False).values()
         return [group for group in groups if group.data_vars] or [ds]

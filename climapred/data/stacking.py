@@ -4,25 +4,24 @@ Building an xarray dataset for each file costs several times as much as reading 
 one file of each layout, and of the others only the headers and the times are read.
 """
 
-import mmap
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import cftime
 import numpy as np
 import xarray as xr
-from xarray.backends import BackendArray
-from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
+from xarray.backends import BackendArray, CachingFileManager
+from xarray.backends.lru_cache import LRUCache
 from xarray.core import indexing
 
 from climapred import times
-from climapred.data import files
+from climapred.data import files, netcdf
 
 _MEANING = ("units", "standard_name", "coordinates")  # packing may differ from file to file
+# Few, because each open file has a cache of chunks that no memory budget sees.
+_OPEN: LRUCache = LRUCache(2, on_evict=lambda _, file: file.close())
 
 
 class _File(NamedTuple):
@@ -53,27 +52,9 @@ def read(paths: list[str]) -> Iterator[xr.Dataset]:
         yield _stack(layout, sorted(members, key=lambda member: member.seconds[0]))
 
 
-@contextmanager
-def _opened(path: str, memory: mmap.mmap | None = None) -> Iterator[Any]:
-    import netCDF4
-
-    # The library is not thread-safe, and this is the lock under which xarray calls it.
-    with files.naming(path), NETCDF4_PYTHON_LOCK, netCDF4.Dataset(path, memory=memory) as file:
-        file.set_auto_maskandscale(False)
-        yield file
-
-
-def _mapped(path: str) -> mmap.mmap | None:
-    """A NetCDF 4 file as memory. Given its path instead, the library reads 4 MB to find the format."""
-    with suppress(OSError), Path(path).open("rb") as file:
-        if file.read(4) == b"\x89HDF":
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    return None
-
-
 def _header(path: str) -> tuple[_Layout, np.ndarray] | None:
     """A file's layout and its times, or None if these need xarray's reading."""
-    with _opened(path, _mapped(path)) as file:
+    with files.naming(path), netcdf.peek(path) as file:
         items = file.variables
         attrs = {name: item.__dict__ for name, item in items.items()}
         dated = [
@@ -160,10 +141,14 @@ def _stack(layout: _Layout, members: list[_File]) -> xr.Dataset:
 
 
 class _Stacked(BackendArray):
-    """One variable across files. It holds no file open, so it is safe to send to other processes."""
+    """One variable across files."""
 
     def __init__(self, paths: list[str], lengths: list[int], name: str, like: xr.Variable, dim: str) -> None:
         self.paths, self.name, self.dims, self.axis = paths, name, like.dims, like.get_axis_num(dim)
+        self.files = [
+            CachingFileManager(netcdf.open_raw, path, mode="r", lock=netcdf.LOCK, cache=_OPEN)
+            for path in paths
+        ]
         self.edges = np.concatenate([[0], np.cumsum(lengths)])
         self.shape, self.dtype = tuple((dict(like.sizes) | {dim: sum(lengths)}).values()), like.dtype
 
@@ -179,7 +164,8 @@ class _Stacked(BackendArray):
             own = frames[owners == owner] - self.edges[owner]
             step = key[self.axis].step if isinstance(key[self.axis], slice) else None
             cuts[self.axis] = slice(own[0], own[-1] + 1, step) if own.size else slice(0)
-            with _opened(self.paths[owner]) as file:
+            with files.naming(self.paths[owner]), netcdf.LOCK:
+                file = self.files[owner].acquire(needs_lock=False)
                 stored = xr.Variable(self.dims, file[self.name][tuple(cuts)], file[self.name].__dict__)
             decoded = xr.conventions.decode_cf_variable(
                 self.name, stored, decode_times=False, decode_timedelta=False

@@ -346,12 +346,13 @@ def test_a_forecast_saved_beside_the_data_is_passed_over(tmp_path, caplog):
     assert "forecast.nc" in caplog.text
 
 
-def test_many_files_survive_being_read_by_many_threads(tmp_path):
+def test_reading_in_threads_and_reopening_do_not_crash_the_library(tmp_path):
     for index in range(12):
-        part = weather(4, start=f"2020-01-{index + 1:02}")
+        part = weather(4, start=f"2020-01-{index + 1:02}").assign_coords(expver=("time", ["0001"] * 4))
         (part.rename(time="valid_time") if index == 5 else part).to_netcdf(tmp_path / f"{index}.nc")
     script = (
-        "import sys, climapred as cp; from climapred.data import chunking; chunking.CHUNK_BYTES = 1\n"
+        "import sys, netCDF4, climapred as cp; from climapred.data import chunking\n"
+        "chunking.CHUNK_BYTES, held = 1, [netCDF4.Dataset(f'{sys.argv[1]}/{n}.nc') for n in (0, 5)]\n"
         "print({float(cp.open(sys.argv[1]).t2m.compute(num_workers=8).max()) for _ in range(20)})"
     )
     done = subprocess.run(
