@@ -43,7 +43,7 @@ def name_space(ds: xr.Dataset) -> xr.Dataset:
         axes = dict(zip(_find_axes(ds), "yx", strict=True))
         places = _unproject(ds, *axes)
         if places and places["latitude"].ndim == 1:
-            axes = dict(zip(axes, places, strict=True))
+            axes = dict(zip(axes, _PLACE_NAMES, strict=True))
     else:
         places = {"latitude": ds.variables[latitude], "longitude": ds.variables[longitude]}
         # WRF repeats its coordinates at every time.

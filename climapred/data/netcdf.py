@@ -4,7 +4,7 @@ import mmap
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
@@ -13,7 +13,7 @@ from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 LOCK = NETCDF4_PYTHON_LOCK  # the library is not thread-safe, and xarray calls it under this lock
 
 
-def open_raw(path: str, mode: str = "r", memory: mmap.mmap | None = None) -> Any:
+def open_raw(path: str, mode: Literal["r"] = "r", memory: mmap.mmap | None = None) -> Any:
     """A handle that reads values as they are stored. Hold `LOCK` while using it."""
     import netCDF4
 

@@ -62,10 +62,12 @@ def prepare(
 def reshape(ds: xr.Dataset, region: Any, grid: Any, step: Any, resample: str = "auto") -> xr.Dataset:
     """What `prepare` would write, lazily."""
     box = None if region is None else Region.parse(region)
+    if box and grid is None:
+        ds = box.crop(ds)
     if step is not None:
         ds = resampling.resample(ds, step, resample)
     if grid is None:
-        return box.crop(ds) if box else ds
+        return ds
     target = _grid(grid, Grid.of(ds))
     # Cropping the new grid, not the data, leaves the cells on the rim their whole area.
     return regridding.regrid(ds, Grid.of(box.crop(xr.Dataset(coords=target.coords))) if box else target)

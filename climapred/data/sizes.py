@@ -52,6 +52,3 @@ def available_memory() -> int:
     limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
     free = psutil.virtual_memory().available
     return min(free, int(limit)) if limit.isdigit() else free
-
-
-_available = available_memory
