@@ -33,15 +33,19 @@ def engine(workers: int | None = None, scheduler: str | None = None, device: str
     >>> with engine(workers=4):
     ...     cp.write(cp.forecast(data, model, init="2020"), "hindcast.zarr")
     """
+    import dask.threaded
+
     if workers is None and scheduler is None:
-        yield
+        # Unless a scheduler is named, dask imports distributed to look for a client, which is slow.
+        undecided = "distributed" not in sys.modules and not dask.config.get("scheduler", None)
+        with dask.config.set({"scheduler": dask.threaded.get} if undecided else {}):
+            yield
         return
     if workers is not None and scheduler is not None:
         raise SettingsError("workers starts a new cluster and scheduler joins a running one. Give only one.")
     if workers is not None:
         limits.check_count("workers", workers, MAX_WORKERS)
 
-    import dask
     import distributed
 
     with ExitStack() as stack:

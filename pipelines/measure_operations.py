@@ -4,7 +4,6 @@ Run from the checkout, with the test extra installed: python -m pipelines.measur
 """
 
 import logging
-import shutil
 import statistics
 import subprocess
 import sys
@@ -39,10 +38,10 @@ print(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text
 
 
 @app.command
-def writes() -> None:
+def writes(changes: tuple[str, ...] = tuple(faults.CHANGES)) -> None:
     """Put a death, an I/O error and a full disk at every write of every kind of change."""
     with tempfile.TemporaryDirectory() as folder:
-        for change in faults.CHANGES:
+        for change in changes:
             for fault in ("death", "error", "full disk"):
                 trials = faults.break_every_write(Path(folder), change, fault)
                 print(f"{change}, {fault}: passed at all {trials} writes", flush=True)
@@ -146,10 +145,10 @@ def throughput(folder: Path, name: str = "predformer", starts: int = 2_000, repe
     }
     seconds: dict[str, list[float]] = {way: [] for way in ways}
     model.predict(windows[:64], times[:64], 4)
-    for _ in range(repeats):
-        for way, work in ways.items():
-            seconds[way].append(timed(work, folder / "out.zarr"))
-            shutil.rmtree(folder / "out.zarr", ignore_errors=True)
+    with tempfile.TemporaryDirectory(dir=folder) as out:
+        for repeat in range(repeats):
+            for way, work in ways.items():
+                seconds[way].append(timed(work, Path(out, f"{way}-{repeat}.zarr")))
     rates = {way: starts / statistics.median(taken) for way, taken in seconds.items()}
     for way, rate in rates.items():
         print(f"{name}, {way}: {rate:.0f} a second ({rate / rates['bare model']:.0%})")

@@ -48,13 +48,12 @@ def swap(new: Path, target: Path, aside: Path) -> None:
     Where the two cannot be exchanged in one step, as on NFS, the old one waits at `aside` for an instant.
     """
     shutil.copymode(target, new)
-    if _exchange(new, target):
-        aside = new
-    else:
+    if not _exchange(new, target):
         move(target, aside)
         move(new, target)
+        move(aside, new)  # what lies at `aside` may be put back, so it must never be half deleted
     sync(target.parent)
-    shutil.rmtree(aside, ignore_errors=True)
+    shutil.rmtree(new, ignore_errors=True)
 
 
 def _exchange(first: Path, second: Path) -> bool:

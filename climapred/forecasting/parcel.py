@@ -1,8 +1,12 @@
 """A model on its way to the processes that run it."""
 
+import math
 import pickle
 import sys
 import threading
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 import cloudpickle
@@ -12,15 +16,18 @@ from climapred.models.forecaster import Forecaster
 
 # One prediction at a time in a process, on all its cores. Dask's other threads read and write meanwhile.
 _turn = threading.Lock()
+MAX_LANES = 8  # more would queue for the interpreter
 
 
 class Parcel:
     """A model that is packed once, and unpacked only where it is run: a scheduler never needs torch."""
 
-    def __init__(self, model: Forecaster | bytes, device: str, precision: str) -> None:
+    def __init__(self, model: Forecaster | bytes, device: str, precision: str, small: bool = False) -> None:
         self._model = model
         self._placement = (device, precision)
+        self._small = small
         self._ready: Forecaster | None = None
+        self._lane = threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
         packed = self._model if isinstance(self._model, bytes) else cloudpickle.dumps(self._model)
@@ -36,8 +43,49 @@ class Parcel:
 
     def predict(self, history: np.ndarray, starts: np.ndarray, *options: Any) -> np.ndarray:
         """As `Forecaster.predict`, in turn with the other threads of this process."""
-        with _turn:
+        with getattr(self._lane, "turn", _turn):
             return self.open().predict(history, starts, *options)
+
+    @contextmanager
+    def threads(self, batches: int) -> Iterator[tuple[Executor, int]]:
+        """A pool for dask to run `batches` on in this process, and how many it predicts at once.
+
+        On a small grid a network's operations are too brief to share among cores. Whole batches side by side,
+        each on its own cores, are faster.
+        """
+        cores = _cpu_threads(self.open(), self._placement[0]) if self._small else 1
+        lanes = cores // math.ceil(cores / min(batches, MAX_LANES))
+        if lanes == 1:
+            with ThreadPoolExecutor(2, "climapred") as pool:
+                yield pool, 1
+            return
+        import torch
+
+        turn = threading.Semaphore(lanes)
+
+        def join() -> None:
+            self._lane.turn = turn
+            torch.get_num_threads()  # torch would otherwise set this thread's count again, on first use
+            torch.set_num_threads(cores // lanes)
+
+        try:
+            with ThreadPoolExecutor(lanes + 1, "climapred", join) as pool:
+                yield pool, lanes
+        finally:
+            torch.set_num_threads(cores)
+
+
+def _cpu_threads(model: Forecaster, device: str) -> int:
+    """Torch's threads, if this is one of our own models, which threads can share, and runs on the CPU."""
+    if "torch" not in sys.modules:
+        return 1
+    import torch
+
+    from climapred.models.model import Model
+    from climapred.nn.hardware import Hardware
+
+    ours = isinstance(model, Model) and Hardware.choose(device).device.type == "cpu"
+    return torch.get_num_threads() if ours else 1
 
 
 def _use_worker_threads() -> None:

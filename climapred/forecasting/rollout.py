@@ -23,13 +23,13 @@ from climapred.forecasting.parcel import Parcel
 from climapred.grid import Grid
 from climapred.models.forecaster import Forecaster
 from climapred.models.matching import inputs_of
-from climapred.times import Duration, label, to_numbers
+from climapred.times import Duration, Step, label, to_numbers
 from climapred.variables import short_name
 
 log = logging.getLogger(__name__)
 
 # A batch is sized by the job alone, never by the machine, so every engine computes the same numbers.
-BATCH_SAMPLES = 64
+BATCH_SAMPLES = 32
 BATCH_BYTES = 32_000_000
 COPIES = 4  # of a batch in memory at once: being predicted, being written, and one spare for each
 
@@ -91,11 +91,13 @@ def forecast(
     model = resolve(model)
     outputs = outputs_of(model, variables)
     steps = steps_of(model, lead, members)
+    capacity.check_memory(COPIES * _sample_bytes(model, steps, members), "One start time")
     observed = inputs_of(model, data)
     chosen = starts.choose(observed, model.task, init)
-    _check_size(model, observed.time.values[chosen], steps, members)
+    _check_axes(observed.time.values[chosen], model.task.step, steps)
 
-    parcel = Parcel(model, device, precision)
+    small = 8 * _sample_bytes(model, steps, members) <= BATCH_BYTES
+    parcel = Parcel(model, device, precision, small)
     if not cluster.active_client():
         parcel.open()  # a wrong device is refused now, not in mid-computation
     fields = _fields(parcel, model, observed, chosen, outputs, (steps, members, seed))
@@ -202,9 +204,7 @@ def _sample_bytes(model: Forecaster, steps: int, members: int | None) -> int:
     return 4 * frames * math.prod(model.grid.shape)
 
 
-def _check_size(model: Forecaster, times: np.ndarray, steps: int, members: int | None) -> None:
-    step = model.task.step
-    capacity.check_memory(COPIES * _sample_bytes(model, steps, members), "One start time")
+def _check_axes(times: np.ndarray, step: Step, steps: int) -> None:
     axes = len(times) * steps * (120 if times.dtype.kind == "O" else 24)
     capacity.check_memory(axes, "The forecast's time axes", "Forecast a shorter period at a time")
     # NumPy wraps round silently where dates and durations in nanoseconds run out.

@@ -5,9 +5,10 @@ import time
 import uuid
 import warnings
 from collections import ChainMap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,8 +27,7 @@ from climapred.forecasting.parcel import Parcel
 from climapred.times import label, to_numbers
 
 ROUND_SECONDS = 20.0  # the work that a crash can cost
-FIRST_ROUND = 2  # batches for each thread
-THREADS = 3  # without a cluster: one reads, one waits on the model, one writes
+FIRST_ROUND = 4  # batches for each worker or lane
 BLOCK_BYTES = 32_000_000
 
 
@@ -42,7 +42,7 @@ class Piece(NamedTuple):
 
 def rounds(
     forecast: xr.Dataset, wanted: np.ndarray, arrays: dict[str, schema.Array], folder: Path
-) -> Iterator[list[Piece]]:
+) -> Generator[list[Piece], None, None]:
     """Stage the start times marked in `wanted` under `folder`, in order, and yield each round's pieces."""
     blocks = _aligned(forecast, arrays)
     graph = _graph(list(blocks.values()))
@@ -63,8 +63,8 @@ def rounds(
                 key = (f"write-{folder.name}", name, block, batch)
                 yield Task(key, _stage, source, rows, when, int(offset), array, str(folder))
 
-    with _scheduler(graph) as (get, threads):
-        size = FIRST_ROUND * threads
+    with _scheduler(graph, len(batches)) as (get, lanes):
+        size = FIRST_ROUND * lanes
         while batches:
             began = time.monotonic()
             now, batches = batches[:size], batches[size:]
@@ -72,7 +72,7 @@ def rounds(
             needed, _ = cull(ChainMap(writes, graph), list(writes))
             yield list(itertools.chain(*get(needed, list(writes))))
             growth = min(8, ROUND_SECONDS / (time.monotonic() - began + 1e-9))
-            size = max(FIRST_ROUND * threads, int(size * growth) // threads * threads)
+            size = max(FIRST_ROUND * lanes, int(size * growth) // lanes * lanes)
 
 
 def _aligned(forecast: xr.Dataset, arrays: dict[str, schema.Array]) -> dict[str, da.Array]:
@@ -95,24 +95,25 @@ def _graph(blocks: list[da.Array]) -> dict[Any, Any]:
 
 
 @contextmanager
-def _scheduler(graph: dict[Any, Any]) -> Iterator[tuple[Callable[..., Any], int]]:
-    """Dask's current `get`, and how many tasks it runs at once."""
-    client = cluster.active_client()
-    if client is None:
-        get = dask.base.get_scheduler() or dask.threaded.get
-        if get is not dask.threaded.get:
-            yield get, 1
-            return
+def _scheduler(graph: dict[Any, Any], batches: int) -> Iterator[tuple[Callable[..., Any], int]]:
+    """Dask's current `get`, and how many batches it computes at once."""
+    nodes = {key: node for key, node in graph.items() if isinstance(node, DataNode)}
+    parcels = {key: node.value for key, node in nodes.items() if isinstance(node.value, Parcel)}
+    if client := cluster.active_client():
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # it is sent once, which is the cure
+            graph |= {key: client.get({key: nodes[key]}, key, sync=False) for key in parcels}
+        yield client.get, max(1, len(client.nthreads()))
+    elif (get := dask.base.get_scheduler() or dask.threaded.get) is not dask.threaded.get:
+        yield get, 1
+    else:
         # Leaving the block waits for running tasks, so that nothing is written once the lock is gone.
-        with ThreadPoolExecutor(THREADS, "climapred") as pool:
-            yield (lambda tasks, keys: get(tasks, keys, pool=pool)), THREADS
-        return
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")  # it is sent once, which is the cure
-        for key, node in graph.items():
-            if isinstance(node, DataNode) and isinstance(node.value, Parcel):
-                graph[key] = client.get({key: node}, key, sync=False)
-    yield client.get, max(1, sum(client.nthreads().values()))
+        with ExitStack() as stack:
+            if len(parcels) == 1:
+                pool, lanes = stack.enter_context(parcels.popitem()[1].threads(batches))
+            else:
+                pool, lanes = stack.enter_context(ThreadPoolExecutor(2, "climapred")), 2
+            yield partial(get, pool=pool), lanes
 
 
 def _stage(

@@ -12,7 +12,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -150,9 +150,10 @@ class ForecastStore:
         stage = self._work / uuid.uuid4().hex  # workers that outlive an earlier run have another name
         stage.mkdir(parents=True)
         draft = _Draft(stage, metadata or {}, forecast, held)
-        with progress.bar("Forecasting", summary.added) as update:
+        rounds = staging.rounds(forecast, wanted, arrays, stage)
+        with progress.bar("Forecasting", summary.added) as update, closing(rounds):
             done = 0
-            for pieces in staging.rounds(forecast, wanted, arrays, stage):
+            for pieces in rounds:
                 self._commit(draft, pieces, files)
                 files, done = {}, done + len({piece.start for piece in pieces})
                 update(completed=done)

@@ -40,7 +40,7 @@ class TestOnTwoWorkers:
             fc = forecast(tmp_path / "data.nc", Drift.on(data), init="2020", members=2)
             write(fc, tmp_path / "f.zarr")
             xr.testing.assert_equal(fc.compute(), read(tmp_path / "f.zarr"))
-        assert sum(str(task["key"]).startswith("('write") for task in stream.data) == 3
+        assert sum(str(task["key"]).startswith("('write") for task in stream.data) == 5
         alone = forecast(data, Drift.on(data), init="2020", members=2).compute(scheduler="synchronous")
         xr.testing.assert_equal(read(tmp_path / "f.zarr"), alone)
 

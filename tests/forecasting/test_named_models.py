@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 import xarray as xr
 
 import climapred as cp
@@ -61,3 +62,16 @@ def test_a_persistence_hindcast_of_real_packed_data_repeats_the_start(shared, tm
     assert cp.write(cp.forecast(source, "persistence", init="2013-03"), tmp_path / "f.zarr").added == 124
     truth = xr.open_zarr(source).air.sel(time="2013-03").sortby("lat")
     np.testing.assert_allclose(read(tmp_path / "f.zarr").air.isel(lead_time=-1), truth, atol=1e-3)
+
+
+def test_batches_run_side_by_side_on_a_share_of_the_cores_and_give_the_same_forecast(tmp_path, monkeypatch):
+    model, before, seen = cp.train(DATA, "linear"), torch.get_num_threads(), set()
+    expected, predict = cp.forecast(DATA, model, init="2020").compute(), type(model).predict
+    monkeypatch.setattr(type(model), "predict", lambda *a: seen.add(torch.get_num_threads()) or predict(*a))
+    torch.set_num_threads(2)
+    try:
+        cp.write(cp.forecast(DATA, model, init="2020"), tmp_path / "f.zarr")
+        assert (seen, torch.get_num_threads()) == ({1}, 2)
+    finally:
+        torch.set_num_threads(before)
+    xr.testing.assert_allclose(read(tmp_path / "f.zarr"), expected, rtol=1e-6)

@@ -102,7 +102,7 @@ def test_start_times_are_batched_and_the_model_runs_once_for_all_variables():
     data = weather(200).assign(msl=lambda d: (d.t2m * 300).assign_attrs(units="Pa")).chunk(time=7)
     model = Drift.on(data, ("t2m", "msl"))
     fc = forecast(data, model, init="2020").compute()
-    assert sorted(model.batches) == [6, 64, 64, 64]
+    assert sorted(model.batches) == [6, *[32] * 6]
     np.testing.assert_allclose(fc.msl, by_hand(data.msl, fc.init_time), rtol=1e-6)
 
 
@@ -173,13 +173,13 @@ def test_static_and_changing_inputs_reach_the_model_and_variables_picks_outputs(
         forecast(data, model, variables=["b"])
 
 
-@pytest.mark.parametrize(("init", "batches"), [("latest", [5]), ("2020", [58] * 5)])
+@pytest.mark.parametrize(("init", "batches"), [("latest", [5]), ("2020", [26] * 5 + [32] * 5)])
 def test_sequences_are_forecast_apart_and_batched_together(init, batches):
     data = xr.concat([weather(60, seed=seed) for seed in range(5)], "sequence")
     model = Drift.on(data)
     fc = forecast(data.chunk(sequence=2, time=7), model, init=init).compute()
     assert fc.t2m.dims[:2] == ("sequence", "init_time")
-    assert model.batches == batches
+    assert sorted(model.batches) == batches
     np.testing.assert_allclose(fc.t2m, by_hand(data.t2m, fc.init_time), rtol=1e-6)
 
 

@@ -89,10 +89,10 @@ def test_a_hindcast_commits_as_it_goes_and_resumes_where_it_stopped(path, monkey
     monkeypatch.setattr(staging, "ROUND_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
         write(forecast(DATA, Failing.on(DATA), init="2020"), path)
-    assert held(path, DATA) == list(range(2, 38))
+    assert held(path, DATA) == list(range(2, 34))
     model = Drift.on(DATA)
-    assert write(forecast(DATA, model, init="2020"), path) == (22, 36)
-    assert sum(model.batches) == 22
+    assert write(forecast(DATA, model, init="2020"), path) == (26, 32)
+    assert sum(model.batches) == 26
     assert held(path, DATA) == list(range(2, 60))
 
 
