@@ -1,6 +1,7 @@
 """`open`: whatever the user has, as one normalised, lazy dataset."""
 
 import logging
+import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -20,6 +21,8 @@ from climapred.errors import DataError, unknown
 from climapred.variables import short_name
 
 log = logging.getLogger(__name__)
+
+_VAST_STEPS = 10_000
 
 
 def open(
@@ -60,7 +63,7 @@ def open(
         unwanted = [name for name in names if wanted and not any(_means(given, name) for given in wanted)]
         if unwanted != names:
             with _blaming(named):
-                piece = conventions.order_space(chunked(named.drop_vars(unwanted)))
+                piece = conventions.order_space(chunked(_trimmed(named.drop_vars(unwanted), period)))
                 pieces.append(conventions.convert_units(timeline.order_time(piece)))
     names = _resolve(wanted, list(offered), left_out)
     ds = join(pieces)
@@ -145,6 +148,21 @@ def _named(raws: Iterator[xr.Dataset], bounds: Region | None) -> list[xr.Dataset
     for stranger in strangers:
         log.warning("Passing over %s", str(stranger).partition(". ")[0] + ".")
     return named
+
+
+def _trimmed(ds: xr.Dataset, period: Any) -> xr.Dataset:
+    """Slices that are free before chunking. After it, each costs a task for every chunk of a vast store."""
+    if "latitude" in ds.dims and ds["latitude"].values[0] > ds["latitude"].values[-1]:
+        ds = ds.isel(latitude=slice(None, None, -1))
+    if period is None or ds.sizes.get("time", 0) < _VAST_STEPS:
+        return ds
+    if (inside := np.flatnonzero(times.Period.parse(period).holds(ds["time"].values))).size:
+        layouts = [field.encoding for field in ds.values()]
+        # Whole stored chunks are kept, so that dask's still line up with them.
+        length = math.lcm(*((layout.get("preferred_chunks") or {}).get("time", 1) for layout in layouts))
+        if not any("file_lengths" in layout for layout in layouts):
+            ds = ds.isel(time=slice(inside[0] // length * length, inside[-1] + 1))
+    return ds
 
 
 def _means(given: str, name: str) -> bool:

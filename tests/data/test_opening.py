@@ -489,3 +489,9 @@ def test_a_monthly_mean_stamped_at_its_end_belongs_to_its_own_month(tmp_path):
     for at in (0, 2):
         ds.isel(time=slice(at, at + 2)).to_netcdf(tmp_path / f"{at}.nc")
     assert_same(cp.open(tmp_path), record.isel(time=slice(4)))
+
+
+def test_a_period_of_a_long_store_is_cut_exactly(tmp_path):
+    record = weather(20_000, (2, 2), step="h")
+    record.chunk(time=7000).isel(latitude=slice(None, None, -1)).to_zarr(tmp_path / "a.zarr", zarr_format=2)
+    assert_same(cp.open(tmp_path, period="2021-01"), record.sel(time="2021-01"))
