@@ -75,9 +75,9 @@ class Record:
                 cuts.append(edge)
         return np.array([*cuts, len(self)])
 
-    def load(self, frames: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        """Read ascending `frames` from the source, into `out` if it is given."""
-        out = np.empty((len(frames), *self.frame_shape), np.float32) if out is None else out
+    def load(self, frames: np.ndarray) -> np.ndarray:
+        """Read ascending `frames` from the source."""
+        out = np.empty((len(frames), *self.frame_shape), np.float32)
         done = 0
         for group in self._groups(frames):
             self._fill(out[done : done + len(group)], group)

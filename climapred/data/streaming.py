@@ -26,7 +26,7 @@ class Source(Protocol):
     frame_bytes: int
 
     def edges(self, least: int) -> np.ndarray: ...
-    def load(self, frames: np.ndarray, out: np.ndarray | None = None) -> np.ndarray: ...
+    def load(self, frames: np.ndarray) -> np.ndarray: ...
 
 
 class _Pool(NamedTuple):
@@ -76,8 +76,8 @@ def _pools(
         return
     back, ahead = int(offsets.min()), int(offsets.max())
     reach = ahead - back
-    # Three pools can be alive at once: one ending, one beginning and one being read.
-    room = max(1, min(record.memory // 4, _POOL_BYTES) // record.frame_bytes)
+    # Alive at once: a pool that is ending, one beginning, and one being read, of which reading makes copies.
+    room = max(1, min(record.memory // 6, _POOL_BYTES) // record.frame_bytes)
     edges = record.edges(max(1, reach, min(room // 16, _PIECE_BYTES // record.frame_bytes)))
     # A window belongs to the piece that holds its last frame.
     members = np.split(starts, np.searchsorted(starts + ahead, edges[1:-1]))
