@@ -1,17 +1,19 @@
 """Measure opening, streaming, regridding and training memory, on generated data of WeatherBench's size.
 
     python pipelines/measure_data.py generate FOLDER    # once; 3.6 GB
-    python pipelines/measure_data.py opening FOLDER     # then any of: opening, batches, regridding, training
+    python pipelines/measure_data.py opening FOLDER     # or batches, formats, regridding, training
 
 Each peer runs in the same process as climapred, in turn, with the files in the page cache.
 """
 
+import functools
 import itertools
 import json
 import resource
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -86,6 +88,25 @@ def batches(folder: Path, seconds: float = 5) -> None:
             count += len(np.stack([windows[index].values for index in itertools.islice(order, BATCH)]))
         theirs = count / (time.perf_counter() - began)
         print(f"xbatcher, chunks={chunks}: {theirs:,.0f} samples/s; climapred is {ours / theirs:.1f}x")
+
+
+@app.command
+def formats(folder: Path) -> None:
+    """Read two years, 144 MB, from each format."""
+    ds = cp.open(folder / "years", period="2010..2011").load()
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        paths = {"climapred": f"{scratch}/cube.zarr", "Zarr 3": f"{scratch}/3.zarr"}
+        paths |= {"NetCDF 4": f"{scratch}/4.nc", "memory map": f"{scratch}/map.npy"}
+        cp.prepare(ds, paths["climapred"])
+        ds.chunk(time=500).to_zarr(paths["Zarr 3"], zarr_format=3, consolidated=False)
+        ds.to_netcdf(paths["NetCDF 4"])
+        np.save(paths["memory map"], ds.t2m.values)
+
+        def load(path: str) -> object:
+            opened = cp.open(path)
+            return Record(opened, list(map(str, opened))).resident
+
+        race({name: functools.partial(load, path) for name, path in paths.items()}, 3)
 
 
 @app.command
