@@ -48,8 +48,8 @@ def score(
     baselines
         What stands beside the forecast. The default is both.
     climatology
-        Normals by day of year and hour, or a long record to fit them to, or `none`. By default they are fitted
-        to the truth outside the verified period.
+        Normals by day of year and hour, or a long record to fit them to, or `none`. By default they are
+        fitted to the truth outside the verified period.
     by
         Split the scores. Season, month and hour are those of the start.
     regions
@@ -75,6 +75,10 @@ def score(
     for path in out or ():
         if path.suffix.lower() not in (*tables.SUFFIXES, ".html"):
             raise SettingsError(f"Cannot write scores to {path}. End the name in .csv, .json, .nc or .html.")
+        if path.suffix.lower() == ".html" and "cell" in (by or ()):
+            from climapred.plot.page import NOT_BY_CELL
+
+            raise SettingsError(NOT_BY_CELL)
         tables.check_replaceable(path)
     chosen = scoring.BASELINES if baselines is None else [name for name in baselines if name != "none"]
     normals: Any = False if climatology == "none" else climatology

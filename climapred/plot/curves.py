@@ -187,9 +187,8 @@ def _curve(ax: Axes, title: str, name: str, part: xr.Dataset) -> None:
 def _maps(parts: list[tuple[str, xr.Dataset]], names: list[str]) -> Figure:
     first = parts[0][1]
     leads, rows, titles = tables.spaced_leads(first.sizes["lead_time"], 4), [], []
-    for title, part, name in (
-        (title, cut, name) for title, part in parts for name in names for cut in slices(part, name)
-    ):
+    cuts = [(title, cut, name) for title, whole in parts for name in names for cut in slices(whole, name)]
+    for title, part, name in cuts:
         fields = {str(model): part[name].sel(model=model).values[leads] for model in part["model"].values}
         fields = {model: values for model, values in fields.items() if np.isfinite(values).any()}
         words = with_unit(f"{title}: {label(name, part)}", unit_of(name, part["unit"].item()))

@@ -14,7 +14,6 @@ from climapred.plot.figures import FRAMES_A_SECOND, moment, plain, with_unit
 from climapred.plot.scenes import Scene, describe
 from climapred.plot.sheets import Row, Scale, Sheet
 from climapred.plot.views import view_of
-from climapred.verification.cases import ABSENT
 from climapred.verification.layouts import lead_label
 from climapred.verification.tables import spaced_leads
 
@@ -125,12 +124,13 @@ def _rows(scene: Scene, leads: np.ndarray, cmap: Any) -> tuple[list[Row], str]:
     for name, field in scene.forecast.isel(lead_time=leads).compute().data_vars.items():
         title, unit = describe(field)
         values, truth = field.values, scene.observed(str(name), leads)
-        truth = None if (scene.frames[leads] == ABSENT).all() else truth
         mean = values.mean(axis=1) if "member" in field.dims else values
         shown = {"Ensemble mean" if "member" in field.dims else "Forecast": mean}
         shown |= {} if truth is None else {"Truth": truth}
         usual, centred = _colours(field, scene)
-        scale = Scale.of(with_unit(str(name), unit), list(shown.values()), cmap or usual, centred)
+        # A few cells hold most of the traffic or rain; a square root lets the others show.
+        power = 0.5 if vocabulary.is_traffic(str(name)) or "precipitation" in title.lower() else 1
+        scale = Scale.of(with_unit(str(name), unit), list(shown.values()), cmap or usual, centred, power)
         rows += [Row(label, fields, scale) for label, fields in shown.items()]
         if truth is not None:
             errors = mean - truth

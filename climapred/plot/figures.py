@@ -44,7 +44,7 @@ class Picture(Figure):
 
 
 def save(figure: Figure | Animation, path: str | os.PathLike[str], dpi: float | None = None) -> None:
-    """Write a figure as PNG, PDF, SVG or JPEG, or an animation as GIF. The file appears whole or not at all."""
+    """Write a figure as PNG, PDF, SVG or JPEG, or an animation as GIF: whole or not at all."""
     suffix, moving = Path(path).suffix.lower(), isinstance(figure, Animation)
     if suffix not in ((".gif",) if moving else STILL_SUFFIXES):
         raise SettingsError(

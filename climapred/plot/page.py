@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import re
 from importlib import resources
 from typing import Any
 
@@ -19,6 +20,7 @@ from climapred.verification import metrics, tables
 from climapred.verification.layouts import lead_label, open_forecast
 from climapred.verification.results import unit_of
 
+NOT_BY_CELL = "A report needs scores over areas. Save scores by cell as .nc, and plot that file."
 MOST_DRAWN = 12  # panels; the rest keep their verdicts and tables
 
 
@@ -92,8 +94,8 @@ def _gains(part: xr.Dataset, model: str, baseline: str, leads: np.ndarray) -> di
     for gain, low, high in tables.gains(part, model, baseline)[:, leads].T:
         cells.append(
             {
-                "value": f"{gain:+.0%}" if np.isfinite(gain) else "-",
-                "interval": f"{low:+.0%} to {high:+.0%}" if np.isfinite(low) else "",
+                "value": f"{gain:+z.0%}" if np.isfinite(gain) else "-",
+                "interval": f"{100 * low:z.0f} to {100 * high:z.0f}" if np.isfinite(low) else "",
                 "kind": "better" if low > 0 else "worse" if high < 0 else "unsure",
             }
         )
@@ -130,4 +132,5 @@ def _picture(figure: Figure, words: str) -> dict[str, Any]:
 
 
 def _readable(value: Any) -> str:
-    return str(value).replace("..", " to ")
+    """Periods as prose has them: `2014-01-11 00:00 to 2014-04-20 12:00`."""
+    return re.sub(r"(?<=\d)\.\.(?=\d)", " to ", re.sub(r"(?<=\d)T(?=\d\d:)", " ", str(value)))

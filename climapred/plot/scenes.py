@@ -44,8 +44,7 @@ class Scene:
             try:
                 frames = Cases.match(ds, observed).valid
             except NoOverlap as error:  # the weather has yet to happen
-                log.info("Drawing the forecast alone. %s", error)
-                observed = None
+                log.info("There is no error to draw. %s", error)
         starts = ds["init_time"].values
         allowed = (
             np.ones(starts.size, bool) if init in (None, "latest") else times.Period.parse(init).holds(starts)
@@ -57,12 +56,14 @@ class Scene:
         merit = np.where(allowed, (frames != ABSENT).sum(axis=1) * (init != "latest"), -1)
         start = starts.size - 1 - int(merit[::-1].argmax())
         frames = frames[start]
-        if observed is not None and (frames != ABSENT).any():
-            run, steps = frames.max() // observed.sizes["time"], observed.sizes["time"]
-            observed = observed.isel(sequence=run, missing_dims="ignore")
-            frames = np.where(frames == ABSENT, ABSENT, frames % steps)
-        else:
-            observed = None
+        if observed is not None:
+            frames = np.where(frames == ABSENT, ABSENT, frames % observed.sizes["time"])
+            if "sequence" in observed.dims:
+                observed = (
+                    observed.sel(sequence=ds["sequence"].item())
+                    if "sequence" in ds
+                    else observed.squeeze("sequence")
+                )
         return cls(ds.isel(init_time=start, sequence=0, missing_dims="ignore"), observed, frames)
 
     @property
@@ -110,11 +111,11 @@ class Scene:
         )
 
     def observed(self, name: str, leads: np.ndarray) -> np.ndarray | None:
-        """The truth at `leads`; NaN where it has none."""
-        if self.truth is None:
-            return None
+        """The truth at `leads`; NaN where it has none, and None if it has none at all."""
         frames = self.frames[leads]
-        values = self.truth[name].variable[np.where(frames == ABSENT, self.frames.max(), frames)].values
+        if self.truth is None or (frames == ABSENT).all():
+            return None
+        values = self.truth[name].variable[np.where(frames == ABSENT, frames.max(), frames)].values
         return np.where((frames == ABSENT)[:, None, None], np.nan, values)
 
 

@@ -27,7 +27,7 @@ def plume(
     init: Any = None,
     sequence: Any = None,
 ) -> Figure:
-    """The forecast at one place against lead time, with its members, and the truth before and after the start.
+    """The forecast at one place against lead time, with its members, and the truth around the start.
 
     `at` is `(latitude, longitude)`, or `(row, column)` on a grid that is not on the globe.
 

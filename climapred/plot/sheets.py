@@ -10,7 +10,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorizer import Colorizer
-from matplotlib.colors import Normalize
+from matplotlib.colors import Normalize, PowerNorm
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
@@ -31,7 +31,9 @@ class Scale:
     extend: str
 
     @classmethod
-    def of(cls, label: str, fields: Sequence[np.ndarray], cmap: Any, centred: bool = False) -> "Scale":
+    def of(
+        cls, label: str, fields: Sequence[np.ndarray], cmap: Any, centred: bool = False, power: float = 1
+    ) -> "Scale":
         """A scale that a few extreme cells cannot wash out. A centred one has zero in its middle."""
         values = np.concatenate([field[np.isfinite(field)] for field in fields])
         values = values if values.size else np.zeros(1)
@@ -50,7 +52,7 @@ class Scale:
             raise SettingsError(f"{cmap!r} is not one of matplotlib's colour maps. Try viridis.") from error
         return cls(
             label,
-            Colorizer(colours, Normalize(low, high)),
+            Colorizer(colours, Normalize(low, high) if power == 1 else PowerNorm(power, low, high)),
             "both" if centred and extend != "neither" else extend,
         )
 

@@ -20,9 +20,9 @@ from climapred.plot import outlines
 from climapred.plot.figures import MUTED, degrees
 
 _STEPS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60)  # of the graticule, in degrees
-_COAST = {"color": "#202020", "linewidth": 0.45}
-_BORDER = {"color": "#202020", "linewidth": 0.25, "alpha": 0.6}
-_GRATICULE = {"color": "#404040", "linewidth": 0.25, "alpha": 0.4}
+_COAST: dict[str, Any] = {"color": "#202020", "linewidth": 0.45}
+_BORDER: dict[str, Any] = {"color": "#202020", "linewidth": 0.25, "alpha": 0.6}
+_GRATICULE: dict[str, Any] = {"color": "#404040", "linewidth": 0.25, "alpha": 0.4}
 
 
 @dataclass
@@ -150,21 +150,30 @@ class MapView(View):
             longitude, latitude = np.meshgrid(west + (east - west) * along, south + (north - south) * along)
         else:
             latitude, longitude = self.grid.places
-        sides = (np.concatenate([a[0], a[:, -1], a[-1, ::-1], a[::-1, 0]]) for a in (longitude, latitude))
-        rim = self._project(*sides, split=False).T
+        longitude, latitude = (
+            np.concatenate([a[0], a[:, -1], a[-1, ::-1], a[::-1, 0]]) for a in (longitude, latitude)
+        )
+        rim = self._project(longitude, latitude, split=False).T
         if np.isfinite(rim).all():
             return rim
         # Part of the outline is unknown, or behind the globe in the user's projection.
         return np.asarray(self.projection.boundary.coords)
 
     def _project(self, longitude: np.ndarray, latitude: np.ndarray, split: bool = True) -> np.ndarray:
-        """`(x, y)` in the projection. With `split`, a line is broken where it would jump across the map."""
-        points = self.projection.transform_points(self.geodetic, longitude, latitude)[:, :2].T
+        """`(x, y)` in the projection. With `split`, lines lose what is far off the map or jumps across it."""
+        # Copies, because Robinson overwrites the NaNs in its input.
+        points = self.projection.transform_points(self.geodetic, longitude.copy(), latitude.copy())[:, :2].T
         points[:, ~np.isfinite(points).all(axis=0)] = np.nan
         if not split:
             return points
-        far = np.ptp(self.projection.x_limits) / 8
-        return np.insert(points, np.flatnonzero(np.hypot(*np.diff(points)) > far) + 1, np.nan, axis=1)
+        left, right, bottom, top = self.extent
+        middle, size = np.array([[left + right], [bottom + top]]) / 2, max(right - left, top - bottom)
+        reach = np.nan_to_num(np.hypot(*np.diff(points)))
+        jumps = reach > np.ptp(self.projection.x_limits) / 8
+        near = np.abs(points - middle).max(axis=0) < size
+        kept = ~jumps & (near[1:] | near[:-1])  # segments; a PDF would otherwise carry the whole world
+        ends = np.append(kept, False) | np.append(False, kept)
+        return np.insert(points[:, ends], np.flatnonzero(~np.append(kept, False)[ends]) + 1, np.nan, axis=1)
 
     def _ticks(self) -> tuple[np.ndarray, np.ndarray]:
         if self.encircles:
@@ -182,8 +191,16 @@ class MapView(View):
             # Just beyond the rim, where the line would go on.
             outward = (edge - inside) / np.hypot(*(edge - inside))
             offset = outward * [2.5 + 2 * len(text), 6.5]
-            style = {"ha": "center", "va": "center", "fontsize": 6, "color": MUTED, "annotation_clip": False}
-            Axes.annotate(ax, text, tuple(edge), tuple(offset), textcoords="offset points", **style)
+            style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 6, "color": MUTED}
+            Axes.annotate(
+                ax,
+                text,
+                tuple(edge),
+                tuple(offset),
+                textcoords="offset points",
+                annotation_clip=False,
+                **style,
+            )
 
 
 def view_of(grid: Grid, projection: Any = None) -> View:

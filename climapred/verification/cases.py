@@ -127,11 +127,11 @@ def _sequences(forecast: xr.Dataset, truth: xr.Dataset) -> np.ndarray:
     """Where each of the forecast's sequences lies among the truth's."""
     if "sequence" not in truth.dims:
         return np.zeros(forecast.sizes.get("sequence", 1), int)
-    if "sequence" not in forecast.coords and "sequence" not in forecast.dims:
+    if "sequence" not in forecast.coords:
         if truth.sizes["sequence"] == 1:
             return np.zeros(1, int)
         raise DataError(
-            f"The truth has {truth.sizes['sequence']} sequences (runs or members), and the forecast names none. "
+            f"The truth has {truth.sizes['sequence']} sequences (runs), and the forecast names none. "
             "Choose one with `truth.isel(sequence=0)`."
         )
     position = {label: index for index, label in enumerate(truth["sequence"].values.tolist())}

@@ -33,10 +33,12 @@ class Event:
 def by_variable(thresholds: Thresholds | None, variables: Sequence[str]) -> dict[str, tuple[Event, ...]]:
     """Read `0.001`, `<273.15`, `t2m<273.15`, a list of these, or a mapping from variable to them."""
     found: dict[str, dict[Event, None]] = {name: {} for name in variables}
-    given = thresholds if isinstance(thresholds, Mapping) else {"": [] if thresholds is None else thresholds}
+    given: Mapping[str, Any] = (
+        thresholds if isinstance(thresholds, Mapping) else {"": [] if thresholds is None else thresholds}
+    )
     for owner, items in given.items():
-        for item in [items] if np.isscalar(items) else items:
-            name, event = _parse(str(item))
+        for item in map(str, [items] if np.ndim(items) == 0 else items):
+            name, event = _parse(item)
             name = name or owner
             if name and name not in found and short_name(name) not in found:
                 raise SettingsError(unknown("variable in a threshold", name, variables))
@@ -56,6 +58,6 @@ def _parse(text: str) -> tuple[str, Event]:
         value = np.nan
     if not np.isfinite(value):
         raise SettingsError(
-            f"{text!r} is not a threshold. Write 't2m<273.15' or 'tp>=0.001', with the number in the data's unit."
+            f"{text!r} is not a threshold. Write 't2m<273.15' or 'tp>=0.001', in the data's unit."
         )
     return name.strip(), Event(side, value)

@@ -6,6 +6,7 @@ across their ends, and there being few of them.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -47,17 +48,25 @@ class Bootstrap:
         """The total of `sums`, on `(bin, ...)`, in each resample."""
         return np.tensordot(self.draws, sums, axes=1)
 
-    def interval(self, estimate: np.ndarray, resampled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The bounds of a score, from its value in each resample. Resamples that lack it are passed over."""
+    def interval(self, estimate: np.ndarray, resampled: np.ndarray, least: float, most: float) -> np.ndarray:
+        """The two ends for a score that lies in `least..most`. Resamples that lack it are passed over."""
         ordered = np.sort(np.moveaxis(resampled, 0, -1), axis=-1)
         last = np.maximum((~np.isnan(ordered)).sum(axis=-1, keepdims=True) - 1, 0)
         picks = np.rint(last * np.array([1 - LEVEL, 1 + LEVEL]) / 2).astype(int)
         low, high = np.moveaxis(np.take_along_axis(ordered, picks, axis=-1), -1, 0)
         centre = np.where(np.isfinite(estimate), estimate, np.nan)
-        below, above = np.maximum(centre - low, 0), np.maximum(high - centre, 0)
-        return centre - self.stretch * below, centre + self.stretch * above
+        ends = np.stack([np.minimum(low, centre), np.maximum(high, centre)])
+        with np.errstate(all="ignore"):
+            stretched = centre + self.stretch * (ends - centre)
+            if np.isfinite(least) != np.isfinite(most):
+                # A score with one limit is skewed away from it, so it is stretched by ratio.
+                limit = least if np.isfinite(least) else most
+                ratio = (ends - limit) / (centre - limit)
+                stretched = np.where(ratio > 0, limit + (centre - limit) * ratio**self.stretch, stretched)
+        return stretched.clip(least, most)
 
 
+@lru_cache(maxsize=8)
 def _draws(size: int, block: int, seed: int) -> np.ndarray:
     lengths = np.diff(np.r_[0:size:block, size])
     firsts = np.random.default_rng(seed).integers(size, size=(RESAMPLES, lengths.size))

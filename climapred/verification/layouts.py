@@ -22,6 +22,7 @@ _AXES = {
     "lead_time": ("forecast_period", "lead_time", "prediction_timedelta", "lead", "step", "leadtime"),
     "member": ("realization", "member", "number", "ensemble", "ensemble_member", "member_id"),
 }
+_CHUNK_BYTES = 20_000_000
 _LEAD_MONTHS = {"month": 1, "season": 3, "year": 12}
 _LEAD_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": times.DAY, "pentad": 5 * times.DAY}
 _LEAD_SECONDS |= {"week": 7 * times.DAY, "s": 1, "min": 60, "h": 3600, "hr": 3600, "d": times.DAY}
@@ -55,6 +56,8 @@ def open_forecast(source: Any, variables: str | Sequence[str] | None = None) -> 
     forecast = forecast.squeeze("member", drop=True) if forecast.sizes.get("member") == 1 else forecast
     order = [dim for dim in ("sequence", *_AXES, *conventions.space_dims(forecast)) if dim in forecast.dims]
     forecast = forecast.transpose(*order).assign_attrs(attrs)
+    if "sequence" in forecast.dims:  # unlabelled runs keep their numbers when some are selected
+        forecast = forecast.assign_coords(sequence=forecast["sequence"].values)
     return forecast.assign_coords(valid_time=(("init_time", "lead_time"), _valid_times(forecast)))
 
 
@@ -67,7 +70,7 @@ def to_weatherbench2(forecast: Any) -> xr.Dataset:
     ds = open_forecast(forecast).drop_vars("valid_time")
     if not Grid.of(ds).regular or ds["lead_time"].dtype.kind != "m" or "sequence" in ds.dims:
         raise DataError(
-            "WeatherBench 2's layout needs one run on a latitude-longitude grid, with leads of a fixed length. "
+            "WeatherBench 2's layout needs one run on a latitude-longitude grid, with fixed-length leads. "
             f"This forecast has the axes {tuple(ds.dims)}, and its first lead is {lead_label(ds, 0)}."
         )
     fields: dict[str, xr.DataArray] = {}
@@ -216,6 +219,12 @@ def _chunked(ds: xr.Dataset) -> xr.Dataset:
     lent = {"init_time": "time"} if "sequence" in ds.dims else lent
     stand_in = xr.Dataset({name: _renamed(ds.variables[name], lent) for name in ds.data_vars})
     stand_in.encoding = ds.encoding
+    for field in stand_in.variables.values():
+        # Many leads share each frame of the truth, so long runs of starts save most of the work on it.
+        outer, stored = "sequence" if "sequence" in field.dims else "time", field.encoding["preferred_chunks"]
+        size = stored.get(outer, 1) * field.nbytes // max(1, field.sizes.get(outer, 1))
+        if 0 < size <= _CHUNK_BYTES:
+            stored |= dict(field.sizes) | {outer: stored.get(outer, 1) * (_CHUNK_BYTES // size)}
     done, back = chunked(stand_in), {theirs: ours for ours, theirs in lent.items()}
     return ds.assign({name: _renamed(done.variables[name], back) for name in ds.data_vars})
 

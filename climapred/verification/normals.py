@@ -41,7 +41,7 @@ def normal_for(source: Any, truth: xr.Dataset, verified: np.ndarray) -> Normal:
         return Normal({}, "none")
     if source is None:
         return _fitted(truth, verified, "truth")
-    raws = [source] if isinstance(source, xr.Dataset | xr.DataArray) else []
+    raws: list[Any] = [source] if isinstance(source, xr.Dataset | xr.DataArray) else []
     if isinstance(source, str | os.PathLike):
         raws = files.read(files.locate(source)[0])
     names = [str(name) for name in truth.data_vars]
@@ -76,8 +76,8 @@ def _fitted(record: xr.Dataset, verified: np.ndarray, what: str) -> Normal:
         return Normal(
             {},
             "none",
-            f"No climatology, and so no ACC: the {what} has {chosen.sum()} times outside the verified period, "
-            f"and {needed} are needed. Give a longer one, or a climatology.",
+            f"No climatology, and so no ACC: the {what} has {chosen.sum()} times outside the verified "
+            f"period, and {needed} are needed. Give a longer one, or a climatology.",
         )
     values = chosen.sum() * next(iter(record.data_vars.values())).size / now.size
     if (stride := int(values // MOST_VALUES) + 1) > 1:
@@ -124,7 +124,7 @@ def _looked_up(raw: xr.Dataset, truth: xr.Dataset) -> Normal:
         others = [dim for dim in table[name].dims[:-2] if dim not in _CYCLES]
         if any(table.sizes[dim] > 1 for dim in others):
             raise DataError(
-                f"The climatology's {name} has the axes {table[name].dims}. Beside the grid, it may have only "
+                f"The climatology's {name} has the axes {table[name].dims}. Beside the grid, it may have "
                 f"{', '.join(_CYCLES)}, or else time."
             )
         fields[name] = partial(_select, table[name].squeeze(others, drop=True))

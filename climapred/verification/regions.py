@@ -72,7 +72,12 @@ class Places:
 
     def sum(self, values: np.ndarray) -> np.ndarray:
         """The weighted sums of `(..., cell)`, on `(..., place)`."""
-        return values.astype(np.float64) if self.each_cell else values @ self.weights
+        if self.each_cell:
+            return values.astype(np.float64)
+        if self.count == 1 and values.size == self.weights.size:
+            # BLAS would spread a lone dot product over threads, which then fight with dask's.
+            return np.einsum("...c,cp->...p", values, self.weights)
+        return values @ self.weights
 
     def tally(self, flags: np.ndarray) -> np.ndarray:
         """How many of `flags`, on `(..., cell)`, are set in each place."""

@@ -138,12 +138,14 @@ def _bounds(
         np.concatenate(errors, 1)[..., 0] / pooled[SHARED, "weight"][..., 0], overlap, seed
     )
     step = max(1, 1_000_000 // (RESAMPLES * sums.shape[1]))
-    for first in range(0, sums.shape[-1], step) if bootstrap else ():
+    for first in range(0, sums.shape[-1], step):
+        if bootstrap is None:
+            break
         part = np.s_[..., first : first + step]
         again = metrics.evaluate(card.split(bootstrap.resample(sums[part])), recipe.members)
         for key, value in scores.items():
             metric = metrics.describe(key[0])
-            ends[key][part] = np.clip(bootstrap.interval(value[part], again[key]), metric.low, metric.high)
+            ends[key][part] = bootstrap.interval(value[part], again[key], metric.low, metric.high)
     sides = enumerate(("low", "high"))
     return {(f"{key[0]}_{side}", *key[1:]): ends[key][n] for key, (n, side) in itertools.product(ends, sides)}
 

@@ -51,8 +51,8 @@ def score(
     baselines
         Which of `persistence` and `climatology` stand beside the forecast.
     climatology
-        Normals by `dayofyear`, `month` and `hour`, a single field, or a record to fit them to. By default they
-        are fitted to the truth outside the verified period. False does without, and so without ACC.
+        Normals by `dayofyear`, `month` and `hour`, a single field, or a record to fit them to. By default
+        they are fitted to the truth outside the verified period. False does without, and so without ACC.
     by
         Split by the start's `season`, `month` or `hour`, and by `region` or `cell`.
     regions
@@ -107,7 +107,7 @@ def score(
         fields = {name: [ds[name] for ds in forecasts.values()] for name in names}
         cards = sweep.compute(
             [
-                sweep.sweep(recipes[n], fields[n], observed[n], normal.fields.get(n), cases, bins.rows)
+                sweep.plan(recipes[n], fields[n], observed[n], normal.fields.get(n), cases, bins.rows)
                 for n in names
             ]
         )
@@ -251,8 +251,8 @@ def _remarks(
     for model, ds in forecasts.items():
         if holes := int(scores["holes"].sel(model=model).sum()):
             notes.append(
-                f"{model} lacks {holes:,} values where there is truth, and gets the worst score wherever they "
-                "count. To score only where it has values, give that area as a region's mask."
+                f"{model} lacks {holes:,} value{'s' * (holes > 1)} where there is truth, and gets the worst "
+                "score there. To score only where it has values, give that area as a region's mask."
             )
         trained = ds.attrs.get("training_period")
         try:
@@ -261,7 +261,7 @@ def _remarks(
             seen = False
         if seen:
             notes.append(
-                f"{model} was trained on {trained}, which overlaps the verified period: its scores flatter it."
+                f"{model} was trained on {trained}, which overlaps the verified period and flatters it."
             )
     if intervals:
         lacking = scores["mse_low"].isnull() & np.isfinite(scores["mse"])
@@ -269,7 +269,7 @@ def _remarks(
             where = "No intervals" if scores["mse_low"].isnull().all() else "Some scores have no interval"
             starts = int(scores["cases"].where(lacking).max())
             notes.append(
-                f"{where}: {starts} start time{'s are' if starts > 1 else ' is'} too few to tell skill from luck. "
-                f"It takes {bootstrap.FEWEST}, spanning {bootstrap.FEWEST_BLOCKS} times the lead."
+                f"{where}: {starts} start time{'s are' if starts > 1 else ' is'} too few to tell skill "
+                f"from luck. It takes {bootstrap.FEWEST}, spanning {bootstrap.FEWEST_BLOCKS} times the lead."
             )
     return notes

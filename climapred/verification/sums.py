@@ -47,7 +47,7 @@ class Batch:
     """The truth at a few valid times, `(field, cell)`, against which each model is summed in turn.
 
     `present` says which values count; None means all. The rest are made zero in truth and forecast alike,
-    so that they add nothing to any error.
+    so that they add nothing to any error. Wherever one field serves for all, it may be given once.
     """
 
     def __init__(
@@ -117,7 +117,7 @@ class Batch:
     def _error(self, members: np.ndarray) -> np.ndarray:
         one = members.shape[1] == 1
         mean = members[:, 0].astype(np.float64) if one else members.mean(axis=1, dtype=np.float64)
-        return np.subtract(mean, self.truth, out=mean)
+        return np.subtract(mean, self.truth, out=mean if len(mean) >= len(self.truth) else None)
 
     def _ensemble(self, members: np.ndarray, error: np.ndarray) -> Sums:
         size = members.shape[1]

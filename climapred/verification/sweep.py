@@ -2,33 +2,35 @@
 
 import itertools
 import uuid
+from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from functools import reduce
+from typing import Any, NamedTuple
 
-import dask
 import dask.array as da
+import dask.threaded
 import numpy as np
 import xarray as xr
-from dask.callbacks import Callback
-from dask.delayed import Delayed
-from dask.highlevelgraph import HighLevelGraph
+from dask.base import get_scheduler
+from dask.optimization import cull
+from dask.system import CPU_COUNT
 
-from climapred import progress
+from climapred import cluster, progress
 from climapred.verification.cases import ABSENT, Cases
 from climapred.verification.scorecard import SHARED, Scorecard
 from climapred.verification.sums import Batch, Recipe
 
 TASK_VALUES = 1_000_000  # enough to hide dask's cost per task
-BATCH_VALUES = 65_536  # few enough that float64 scratch arrays stay in cache
-FAN_IN = 8
+BATCH_VALUES = 262_144  # few enough that float64 scratch arrays stay in cache
+FAN_IN = 4
+WAVE_TASKS_A_THREAD = 12
 
 Normals = Callable[[np.ndarray], da.Array]  # times -> (time, y, x)
 
 
 def as_frames(field: xr.DataArray, leading: Sequence[str]) -> da.Array:
-    """`field` as a dask array whose chunks hold whole maps, with those of `leading` that it has laid end to end."""
+    """`field` in dask chunks that hold whole maps, with its `leading` axes laid end to end."""
     merged = sum(dim in field.dims for dim in leading)
     array = field.data
     if not isinstance(array, da.Array):
@@ -39,22 +41,38 @@ def as_frames(field: xr.DataArray, leading: Sequence[str]) -> da.Array:
     return array.reshape(-1, *array.shape[merged:]) if merged > 1 else array
 
 
-def sweep(
+class Task(NamedTuple):
+    """The work on one chunk of the forecasts, which begins at case `first`, and the chunks that it reads."""
+
+    first: int
+    work: "_Work"
+    forecasts: list[Any]
+    truth: list[Any]
+    normals: list[Any]
+
+
+class Plan(NamedTuple):
+    """One variable's tasks, and the dask arrays that their keys belong to."""
+
+    tasks: list[Task]
+    arrays: list[da.Array]
+
+
+def plan(
     recipe: Recipe,
     forecasts: Sequence[xr.DataArray],
     truth: xr.DataArray,
     normals: Normals | None,
     cases: Cases,
     rows: np.ndarray,
-) -> Delayed:
-    """The Scorecard of one variable. `rows`, on `(case, lead)`, says which row each case adds to."""
+) -> Plan:
+    """How to score one variable. `rows`, on `(case, lead)`, says which Scorecard row each case adds to."""
     blocks = [as_frames(field, ("sequence", "init_time")) for field in forecasts]
     chunks = _task_chunks(blocks)
     blocks = [block.rechunk(dict(enumerate(chunks))) for block in blocks]
-    observed = as_frames(truth, ("sequence", "time"))
-    verified = cases.verified
+    observed, verified = as_frames(truth, ("sequence", "time")), cases.verified
     normal = normals(verified) if normals else None
-    name, graph = f"score-{uuid.uuid4().hex}", {}
+    tasks = []
     for (i, starts), (j, leads) in itertools.product(*(enumerate(_slices(sizes)) for sizes in chunks)):
         valid = cases.valid[starts, leads]
         fields = np.flatnonzero(valid != ABSENT)
@@ -64,34 +82,74 @@ def sweep(
         if "persistence" in recipe.members:
             wanted.append(cases.start[starts][fields // valid.shape[1]])
         frames, frame_keys = _Gather.plan(observed, np.stack(wanted))
-        usual, usual_keys = None, []
-        if normal is not None:
-            usual, usual_keys = _Gather.plan(
-                normal, np.searchsorted(verified, cases.valid_times[starts, leads].flat[fields])
-            )
+        when = np.searchsorted(verified, cases.valid_times[starts, leads].flat[fields])
+        usual, usual_keys = (None, []) if normal is None else _Gather.plan(normal, when)
         keys = [(block.name, i, j, *[0] * (block.ndim - 2)) for block in blocks]
         work = _Work(recipe, fields, rows[starts, leads].flat[fields], frames, usual)
-        graph[name, 0, len(graph)] = (work, keys, frame_keys, usual_keys)
-    level = list(graph)
+        tasks.append(Task(starts.start, work, keys, frame_keys, usual_keys))
+    return Plan(tasks, [*blocks, observed, *([] if normal is None else [normal])])
+
+
+def compute(plans: Sequence[Plan]) -> list[Scorecard]:
+    """The Scorecard of each plan.
+
+    Given one big graph, dask roams the record and holds ever more of the truth. So the starts go in waves.
+    A wave has all variables, so that a forecast that is still lazy is made only once.
+    """
+    graph: dict[Any, Any] = {}
+    for array in (array for item in plans for array in item.arrays):
+        graph.update(array.__dask_graph__())
+    get: Any = get_scheduler() or dask.threaded.get
+    client = cluster.active_client()
+    threads = sum(client.nthreads().values()) if client else CPU_COUNT
+    waves = _waves(plans, WAVE_TASKS_A_THREAD * max(1, threads))
+    cards: list[list[Scorecard]] = [[] for _ in plans]
+    held: dict[Any, np.ndarray] = {}
+    with progress.bar("Scoring", len(waves)) as update:
+        for wave, following in itertools.pairwise([*waves, []]):
+            name = f"score-{uuid.uuid4().hex}"
+            own: dict[Any, Any] = {}
+            totals = {
+                n: _add_up(own, f"{name}-{n}", [task for m, task in wave if m == n]) for n in dict(wave)
+            }
+            # Truth that straddles two waves is handed on. On a cluster, reading it again costs less.
+            shared = [] if client else list(_truth_keys(wave) & _truth_keys(following))
+            needed = cull(ChainMap(own, held, graph), [*totals.values(), *shared])[0]
+            found, values = get(needed, [list(totals.values()), shared])
+            held = dict(zip(shared, values, strict=True))
+            for n, card in zip(totals, found, strict=True):
+                cards[n] = [Scorecard.total([*cards[n], card])]
+            update(advance=1)
+    return [card for (card,) in cards]
+
+
+def _waves(plans: Sequence[Plan], size: int) -> list[list[tuple[int, Task]]]:
+    """Each task with its plan's number, in the order of the starts, cut only between starts."""
+    tasks = sorted(
+        ((n, task) for n, item in enumerate(plans) for task in item.tasks), key=lambda t: t[1].first
+    )
+    waves: list[list[tuple[int, Task]]] = [[]]
+    for _, together in itertools.groupby(tasks, lambda pair: pair[1].first):
+        if len(waves[-1]) >= size:
+            waves.append([])
+        waves[-1] += together
+    return waves
+
+
+def _truth_keys(wave: list[tuple[int, Task]]) -> set[Any]:
+    return {key for _, task in wave for key in (*task.truth, *task.normals)}
+
+
+def _add_up(graph: dict[Any, Any], name: str, tasks: list[Task]) -> Any:
+    """Put `tasks` and a tree of sums into `graph`, and return the key of the total."""
+    level = {(name, 0, n): tuple(task[1:]) for n, task in enumerate(tasks)}
     while len(level) > 1:
-        depth = level[0][1] + 1
-        parts = {(name, depth, n): level[n : n + FAN_IN] for n in range(0, len(level), FAN_IN)}
-        graph |= {key: (Scorecard.total, part) for key, part in parts.items()}
-        level = list(parts)
-    arrays = [*blocks, observed, *([] if normal is None else [normal])]
-    return Delayed(level[0], HighLevelGraph.from_collections(name, graph, arrays), layer=name)
-
-
-def compute(sweeps: Sequence[Delayed]) -> tuple[Scorecard, ...]:
-    """Run sweeps together, so that a forecast that is still lazy is made once for all its variables."""
-    with progress.bar("Scoring", 1) as update, Callback(posttask=partial(_advance, update)):
-        return dask.compute(*sweeps)
-
-
-def _advance(
-    update: Callable[..., None], _key: Any, _result: Any, graph: Any, state: Any, _worker: Any
-) -> None:
-    update(completed=len(state["finished"]) / len(graph))
+        graph |= level
+        keys = list(level)
+        parts = range(0, len(keys), FAN_IN)
+        level = {(name, keys[0][1] + 1, n): (Scorecard.total, keys[n : n + FAN_IN]) for n in parts}
+    graph |= level
+    return next(iter(level))
 
 
 @dataclass(frozen=True)
@@ -133,41 +191,56 @@ class _Work:
     ) -> Scorecard:
         recipe = self.recipe
         frames, whole = self.frames(chunks)
-        # Each model is scored only where the truth and every baseline have a value.
-        sources = [(frames, whole, index) for index in self.frames.index]
+        blocks = [block.reshape(block.shape[0] * block.shape[1], -1, frames.shape[1]) for block in blocks]
+        sources = {"truth": (frames, whole, self.frames.index[0])}
+        if "persistence" in recipe.members:
+            sources["persistence"] = (frames, whole, self.frames.index[1])
         if self.usual:
-            sources.append((*self.usual(normals), self.usual.index))
-        cells = frames.shape[1]
-        blocks = [block.reshape(block.shape[0] * block.shape[1], -1, cells) for block in blocks]
+            sources["climatology"] = (*self.usual(normals), self.usual.index)
+        forecasts = dict(zip(recipe.members, blocks, strict=False))
         card = Scorecard.zeros(self.rows, recipe.widths, recipe.places.count)
-        size = max(1, BATCH_VALUES // (cells * max(recipe.members.values())))
-        for part in _slices([size] * -(-self.fields.size // size)):
-            known = [_rows(values, index[part]) for values, _, index in sources]
-            gappy = [
-                k for k, (_, flags, index) in zip(known, sources, strict=True) if not flags[index[part]].all()
+        for part in self._batches(frames.shape[1]):
+            # Fields that are valid at one time share one frame of truth, and all the arithmetic on it.
+            known = {
+                name: _rows(values, index[part], share=True) for name, (values, _, index) in sources.items()
+            }
+            # Each model is scored only where the truth and every baseline have a value.
+            gaps = [
+                np.isfinite(known[name])
+                for name, (_, flags, index) in sources.items()
+                if not flags[index[part]].all()
             ]
-            present = np.logical_and.reduce([np.isfinite(values) for values in gappy]) if gappy else None
-            batch = Batch(recipe, known[0], known[-1] if self.usual else None, present)
-            forecasts = iter(_rows(block, self.fields[part]) for block in blocks)
-            sums = np.zeros((len(known[0]), *card.sums.shape[1:]))
-            columns = card.split(sums)
+            present = reduce(np.logical_and, gaps) if gaps else None
+            batch = Batch(recipe, known["truth"], known.get("climatology"), present)
+            sums = np.zeros((part.size, *card.sums.shape[1:]))
             for model in (SHARED, *recipe.members):
-                if model == SHARED:
-                    found = batch.shared()
-                elif model in ("persistence", "climatology"):
-                    found = batch.model(known[1 if model == "persistence" else -1][:, None])
+                if model in forecasts:
+                    found = batch.model(_rows(forecasts[model], self.fields[part]))
                 else:
-                    found = batch.model(next(forecasts))
+                    found = batch.shared() if model == SHARED else batch.model(known[model][:, None])
                 for statistic, value in found:
-                    columns[model, statistic][...] = value[:, None] if value.ndim == 2 else value
+                    sums[:, card.columns[model, statistic]] = value[:, None] if value.ndim == 2 else value
             card.add(self.rows[part], sums)
         return card
 
+    def _batches(self, cells: int) -> list[np.ndarray]:
+        """The fields in small groups: by valid time, unless that would make the groups too small."""
+        valid = self.frames.index[0]
+        most = max(1, BATCH_VALUES // (cells * max(self.recipe.members.values())))
+        groups = [np.arange(valid.size)]
+        if valid.size > np.unique(valid).size * most / 4:
+            order = np.argsort(valid, kind="stable")
+            groups = np.split(order, np.flatnonzero(np.diff(valid[order])) + 1)
+        return [part for group in groups for part in np.array_split(group, -(-group.size // most))]
 
-def _rows(values: np.ndarray, index: np.ndarray) -> np.ndarray:
-    """`values[index]`, without a copy where the rows follow one another."""
-    first = int(index[0])
-    return values[first : first + index.size] if (np.diff(index) == 1).all() else values[index]
+
+def _rows(values: np.ndarray, index: np.ndarray, share: bool = False) -> np.ndarray:
+    """`values[index]`, as a view where it can be. With `share`, a row that serves for all comes once."""
+    numbers = index.tolist()
+    first, step = numbers[0], numbers[min(1, len(numbers) - 1)] - numbers[0]
+    if step > 0 and numbers == list(range(first, numbers[-1] + 1, step)):
+        return values[first : numbers[-1] + 1 : step]
+    return values[first : first + 1] if len(set(numbers) if share else numbers) == 1 else values[index]
 
 
 def _slices(sizes: Sequence[int]) -> list[slice]:

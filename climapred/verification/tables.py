@@ -79,7 +79,10 @@ def verdict(panel: xr.Dataset, model: str, baseline: str) -> str:
     if better.all():
         claim = f"{wins} at every lead, out to {lead_label(panel, leads[-1])}"
     elif better.any():
-        claim = f"{wins} {'out to' if reach else 'at'} {_leads(panel, leads[reach - 1 : reach] if reach else leads[better])}"
+        won = (
+            f"out to {lead_label(panel, leads[reach - 1])}" if reach else f"at {_leads(panel, leads[better])}"
+        )
+        claim = f"{wins} {won}"
     elif worse.all():
         claim = f"is {'worse than' if tested.any() else 'behind'} {baseline} at every lead"
     else:
@@ -231,7 +234,7 @@ def _table(columns: dict[str, list[str]]) -> str:
 def _gain(gain: float, low: float, high: float) -> str:
     if not np.isfinite(gain):
         return "-"
-    return f"{gain:+.0%}" + (f" ({low:+.0%} to {high:+.0%})" if np.isfinite(low) else "")
+    return f"{gain:+z.0%}" + (f" ({low:+z.0%} to {high:+z.0%})" if np.isfinite(low) else "")
 
 
 def _change(gain: float) -> str:
