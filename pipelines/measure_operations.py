@@ -81,8 +81,8 @@ def prepare(folder: Path) -> None:
     data = weather(10_010, SHAPE)
     data = data.assign_coords(latitude=np.arange(-87.1875, 90, 5.625), longitude=np.arange(0, 360, 5.625))
     data.to_netcdf(folder / "data.nc")
-    for name in ("predformer", "simvp", "persistence"):
-        model = cp.train(data.isel(time=slice(200)), name, history=4, horizon=4, epochs=1)
+    for name in ("predformer", "persistence"):
+        model = cp.train(data.isel(time=slice(100)), name, history=4, horizon=4, epochs=1)
         model.save(folder / f"{name}.safetensors", overwrite=True)
 
 
@@ -127,7 +127,9 @@ def growth(folder: Path, repeats: int = 15) -> None:
 
 
 @app.command
-def throughput(folder: Path, name: str = "predformer", starts: int = 2_000, repeats: int = 3) -> None:
+def throughput(
+    folder: Path, name: str = "predformer", starts: int = 1_000, repeats: int = 3, workers: int | None = None
+) -> None:
     """Start times a second: the bare model on arrays in memory, against NetCDF to Zarr in two ways."""
     model, source = cp.load(folder / f"{name}.safetensors"), folder / "data.nc"
     data = xr.load_dataset(source).isel(time=slice(starts + 3))
@@ -149,6 +151,12 @@ def throughput(folder: Path, name: str = "predformer", starts: int = 2_000, repe
         for repeat in range(repeats):
             for way, work in ways.items():
                 seconds[way].append(timed(work, Path(out, f"{way}-{repeat}.zarr")))
+        if workers:
+            with cluster.engine(workers):  # the first run also starts torch on each worker
+                runs = [
+                    timed(ways["climapred"], Path(out, f"{repeat}.zarr")) for repeat in range(repeats + 1)
+                ]
+            seconds[f"climapred on {workers} workers"] = runs[1:]
     rates = {way: starts / statistics.median(taken) for way, taken in seconds.items()}
     for way, rate in rates.items():
         print(f"{name}, {way}: {rate:.0f} a second ({rate / rates['bare model']:.0%})")

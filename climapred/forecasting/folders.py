@@ -8,12 +8,15 @@ import sys
 from pathlib import Path
 
 
-def put(path: Path, content: bytes) -> None:
-    """Write a new file, through to the disk."""
+def put(path: Path, content: bytes, *, wait: bool = True) -> None:
+    """Write a new file, through to the disk. Without `wait`, that is sure only after `sync(path)`."""
     with path.open("xb") as file:
         file.write(content)
         file.flush()
-        os.fsync(file.fileno())
+        if wait or not hasattr(os, "posix_fadvise"):
+            os.fsync(file.fileno())
+        else:  # this sets the disk going, so that many files share one wait
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def move(source: Path, target: Path) -> None:
@@ -31,11 +34,11 @@ def link(source: str, target: str) -> None:
         put(Path(target), Path(source).read_bytes())
 
 
-def sync(folder: Path) -> None:
-    """Put the names in a folder on the disk."""
+def sync(path: Path) -> None:
+    """Put a file, or the names in a folder, on the disk."""
     if os.name == "nt":  # where a folder cannot be opened
         return
-    descriptor = os.open(folder, os.O_RDONLY)
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

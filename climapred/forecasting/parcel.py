@@ -1,7 +1,9 @@
 """A model on its way to the processes that run it."""
 
+import ctypes
 import math
 import pickle
+import platform
 import sys
 import threading
 from collections.abc import Iterator
@@ -17,6 +19,7 @@ from climapred.models.forecaster import Forecaster
 # One prediction at a time in a process, on all its cores. Dask's other threads read and write meanwhile.
 _turn = threading.Lock()
 MAX_LANES = 8  # more would queue for the interpreter
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for these options
 
 
 class Parcel:
@@ -38,7 +41,7 @@ class Parcel:
         if self._ready is None:
             model = pickle.loads(self._model) if isinstance(self._model, bytes) else self._model
             self._ready = model.to(*self._placement)
-            _use_worker_threads()
+            _settle_on_worker()
         return self._ready
 
     def predict(self, history: np.ndarray, starts: np.ndarray, *options: Any) -> np.ndarray:
@@ -88,13 +91,18 @@ def _cpu_threads(model: Forecaster, device: str) -> int:
     return torch.get_num_threads() if ours else 1
 
 
-def _use_worker_threads() -> None:
-    """On a dask worker that has its own process, give torch as many threads as the worker was given."""
+def _settle_on_worker() -> None:
+    """Suit a dask worker that has its own process to running a network."""
     if "distributed" not in sys.modules or "torch" not in sys.modules:
         return
     try:
         worker = sys.modules["distributed"].get_worker()
     except ValueError:
         return
-    if not worker.address.startswith("inproc"):
-        sys.modules["torch"].set_num_threads(worker.state.nthreads)
+    if worker.address.startswith("inproc"):
+        return
+    sys.modules["torch"].set_num_threads(worker.state.nthreads)
+    # Dask tells glibc to hand freed memory back at once, so every layer's output would be mapped afresh.
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in ((_MMAP_THRESHOLD, 32 << 20), (_TRIM_THRESHOLD, 256 << 20)):
+            ctypes.CDLL(None).mallopt(option, size)

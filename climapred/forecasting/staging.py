@@ -138,6 +138,8 @@ def _stage(
         for place in np.ndindex(*-(-np.array(values.shape) // sizes)):
             chunk = values[tuple(slice(i * n, (i + 1) * n) for i, n in zip(place, sizes, strict=True))]
             piece = Piece(number, array.name, (place[0] + offset, *place[1:]), f"{token}-{len(pieces)}")
-            folders.put(Path(folder, piece.file), array.encode(np.expand_dims(chunk, array.axis)))
+            folders.put(Path(folder, piece.file), array.encode(np.expand_dims(chunk, array.axis)), wait=False)
             pieces.append(piece)
+    for piece in pieces:
+        folders.sync(Path(folder, piece.file))
     return pieces
