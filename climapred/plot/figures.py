@@ -9,10 +9,11 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
-from matplotlib.animation import Animation, PillowWriter
+from matplotlib.animation import AbstractMovieWriter, Animation
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
 
 from climapred import atomic, times
 from climapred.errors import SettingsError
@@ -43,6 +44,31 @@ class Picture(Figure):
         return buffer.getvalue()
 
 
+class _Gif(AbstractMovieWriter):
+    """Gives all frames one palette. Matplotlib's writer picks one for each, so colours band and flicker."""
+
+    def setup(self, fig: Figure, outfile: Any, dpi: float | None = None) -> None:
+        super().setup(fig, outfile, dpi)
+        self.frames: list[Image.Image] = []
+
+    def grab_frame(self, **options: Any) -> None:
+        buffer = io.BytesIO()
+        self.fig.savefig(buffer, format="rgba", dpi=self.dpi, **options)
+        frame = Image.frombytes("RGBA", self.frame_size, buffer.getvalue()).convert("RGB")
+        # The first frame's colour bars hold every colour that can come.
+        palette = (
+            self.frames[0] if self.frames else frame.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=3)
+        )
+        self.frames.append(frame.quantize(palette=palette, dither=Image.Dither.NONE))
+
+    def finish(self) -> None:
+        if self.frames:
+            first, *rest = self.frames
+            first.save(
+                self.outfile, save_all=True, append_images=rest, duration=round(1000 / self.fps), loop=0
+            )
+
+
 def save(figure: Figure | Animation, path: str | os.PathLike[str], dpi: float | None = None) -> None:
     """Write a figure as PNG, PDF, SVG or JPEG, or an animation as GIF: whole or not at all."""
     suffix, moving = Path(path).suffix.lower(), isinstance(figure, Animation)
@@ -53,7 +79,7 @@ def save(figure: Figure | Animation, path: str | os.PathLike[str], dpi: float | 
         )
     with atomic.replacing(path) as scratch:
         if isinstance(figure, Animation):
-            figure.save(scratch, PillowWriter(FRAMES_A_SECOND), dpi=dpi or 100)
+            figure.save(scratch, _Gif(FRAMES_A_SECOND), dpi=dpi or 100)
         else:
             # Journals refuse the Type 3 fonts that matplotlib embeds by default.
             with mpl.rc_context({"pdf.fonttype": 42}):

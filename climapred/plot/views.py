@@ -181,11 +181,11 @@ class MapView(View):
         return _round_values(*self.box[:2]), _round_values(*self.box[2:])
 
     def _label(self, ax: Axes, sides: str) -> None:
-        south, _, west, _ = self.box
+        south, _, west, east = self.box
+        # A label at a corner would run into the next panel's.
+        meridians = self.meridians[np.abs(self.meridians - (west + east) / 2) < 0.43 * (east - west)]
         marks = [(degrees(y, "SN"), [west, west + 0.01], [y, y]) for y in self.parallels if "left" in sides]
-        marks += [
-            (degrees(x, "WE"), [x, x], [south, south + 0.01]) for x in self.meridians if "bottom" in sides
-        ]
+        marks += [(degrees(x, "WE"), [x, x], [south, south + 0.01]) for x in meridians if "bottom" in sides]
         for text, longitude, latitude in marks:
             edge, inside = self._project(np.array(longitude), np.array(latitude), split=False).T
             # Just beyond the rim, where the line would go on.

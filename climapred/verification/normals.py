@@ -16,7 +16,7 @@ from climapred.data import conventions, files, opening
 from climapred.data.climatology import Climatology
 from climapred.data.record import Record
 from climapred.errors import DataError
-from climapred.verification.cases import check_calendars, check_grids
+from climapred.verification.cases import check_calendars, check_grids, check_units
 from climapred.verification.sweep import TASK_VALUES, Normals
 
 FEWEST_FRAMES = 8
@@ -54,6 +54,7 @@ def normal_for(source: Any, truth: xr.Dataset, verified: np.ndarray) -> Normal:
         return _looked_up(raw, truth)
     record = opening.open(source, names)
     check_grids(truth, record, "climatology")
+    check_units(truth, record, "climatology")
     check_calendars(verified, record["time"].values, "climatology")
     normal = _fitted(record, verified, "given record")
     if not normal.fields:
@@ -95,9 +96,8 @@ def _fitted(record: xr.Dataset, verified: np.ndarray, what: str) -> Normal:
     sides = (stamps[chosen & side] for side in (now < first, now > last))
     origin = f"fitted to the {what} of {' and '.join(times.span(side) for side in sides if side.size)}"
     length = (distance > 0).sum() * step
-    short = (
-        f"The climatology rests on only {length / times.DAY:.3g} days, so it is a recent mean, not a normal."
-    )
+    count = round(length / times.DAY, int(length < 10 * times.DAY))
+    short = f"The climatology rests on only {count:g} days, so it is a recent mean, not a normal."
     return Normal(fields, origin, short if dated and length < _YEAR / 2 else "")
 
 
@@ -128,6 +128,7 @@ def _looked_up(raw: xr.Dataset, truth: xr.Dataset) -> Normal:
                 f"{', '.join(_CYCLES)}, or else time."
             )
         fields[name] = partial(_select, table[name].squeeze(others, drop=True))
+    check_units(truth, table[list(fields)], "climatology")
     return Normal(fields, "given")
 
 

@@ -73,6 +73,7 @@ def assemble(
         part.expand_dims(variable=np.array([name], object)) for name, part in zip(cards, parts, strict=True)
     ]
     scores = xr.concat(parts, "variable", data_vars="all", coords="minimal", compat="override", join="outer")
+    scores.attrs["bins"] = bins.most
     return scores.transpose("model", "baseline", "variable", ..., missing_dims="ignore")
 
 

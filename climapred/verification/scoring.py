@@ -263,7 +263,9 @@ def _remarks(
             notes.append(
                 f"{model} was trained on {trained}, which overlaps the verified period and flatters it."
             )
-    if intervals:
+    if intervals and scores.attrs["bins"] < bootstrap.FEWEST:
+        notes.append("No intervals: they would take too much memory. Score fewer cells, leads or variables.")
+    elif intervals:
         lacking = scores["mse_low"].isnull() & np.isfinite(scores["mse"])
         if lacking.any():
             where = "No intervals" if scores["mse_low"].isnull().all() else "Some scores have no interval"

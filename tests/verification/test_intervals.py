@@ -66,3 +66,10 @@ def test_pooling_starts_into_bins_keeps_the_scores(monkeypatch):
     pooled = cp.score(forecast, TRUTH)
     xr.testing.assert_allclose(pooled[["rmse", "acc", "cases"]], apart[["rmse", "acc", "cases"]], rtol=1e-12)
     xr.testing.assert_allclose(own(pooled).rmse_high, own(apart).rmse_high, rtol=0.02)
+
+
+def test_intervals_that_would_not_fit_in_memory_are_left_out_with_that_reason(monkeypatch):
+    monkeypatch.setattr(results, "MOST_SUMS", 10_000)
+    scores = cp.score(forecast_of(TRUTH, range(60, 150)), TRUTH, by="cell")
+    assert scores.rmse.notnull().all()
+    assert "too much memory" in scores.notes

@@ -218,6 +218,7 @@ def test_scoring_on_the_training_period_is_pointed_out():
         (TRUTH, {"thresholds": "t2m<0C"}, "not a threshold"),
         (TRUTH, {"thresholds": "tp>1"}, "Choose from: t2m"),
         (TRUTH, {"thresholds": 280, "windows": 4}, "must be odd"),
+        (TRUTH, {"climatology": TRUTH.t2m[0].assign_attrs(units="furlongs")}, "climatology's in furlongs"),
         (TRUTH, {"baselines": "linear"}, "Unknown baseline"),
     ],
 )
@@ -256,3 +257,13 @@ def test_scorecards_add_however_they_are_cut(entries, data):
     cut = data.draw(st.integers(1, len(entries) - 1))
     total = (card(entries[:cut]) + card(entries[cut:])).take(np.arange(6))
     assert total.ravel().tolist() == [sum(value for row, value in entries if row == n) for n in range(6)]
+
+
+def test_a_dask_cluster_gives_the_same_scores(monkeypatch):
+    from distributed import Client
+
+    monkeypatch.setattr(sweep, "TASK_VALUES", 1)
+    monkeypatch.setattr(sweep, "WAVE_TASKS_A_THREAD", 2)
+    with Client(processes=False, n_workers=1, threads_per_worker=1, dashboard_address=None):
+        found = cp.score(FORECAST.chunk(init_time=7), TRUTH.chunk(time=20))
+    xr.testing.assert_allclose(found, cp.score(FORECAST, TRUTH))
