@@ -89,8 +89,23 @@ def training(model: Any) -> Figure:
         )
     longest = max(record["curve"][-1]["seconds"] for record in records.values())
     unit, seconds = ("h", 3600) if longest > 10_800 else ("min", 60) if longest > 180 else ("s", 1)
-    figure, axes = chart(1, 1, (6.0, 3.0))
-    ax: Axes = axes[0, 0]
+    levels = {"persistence": 1.0} | dict(next(iter(records.values())).get("baselines") or {})
+    figure, axes = chart(1, 2, (3.7, 2.8))
+    for ax, title in zip(axes.flat, ("Beside the baselines", "Close up"), strict=True):
+        _learning(ax, records, seconds)
+        low, high = ax.get_ylim()
+        for name, level in levels.items():
+            style = BASELINE_LINES.get(name, {"color": INK, "linestyle": "-."})
+            ax.axhline(level, linewidth=1.2, gid=name, zorder=1.5, **style)
+        titled(ax, title, f"Training time ({unit})", "Error relative to persistence")
+    # A network that starts from a good baseline gains little on the scale of the poor ones.
+    axes[0, 1].set_ylim(low, high + 0.1 * (high - low))
+    axes[0, 0].set_ylim(0, 1.1 * max(high, 1, *(level for level in levels.values() if level < 3)))
+    legend(figure)
+    return figure
+
+
+def _learning(ax: Axes, records: dict[str, Any], seconds: int) -> None:
     for n, (name, record) in enumerate(records.items()):
         time, train, val = np.array([[p["seconds"], p["train"], p["val"]] for p in record["curve"]], float).T
         style: dict[str, Any] = {"color": COLOURS[n % len(COLOURS)], "markersize": 3}
@@ -116,17 +131,6 @@ def training(model: Any) -> Figure:
                 fontsize=8,
                 color=style["color"],
             )
-    levels = {"persistence": 1.0} | dict(next(iter(records.values())).get("baselines") or {})
-    for name, level in levels.items():
-        ax.axhline(
-            level, linewidth=1.2, gid=name, **BASELINE_LINES.get(name, {"color": INK, "linestyle": "-."})
-        )
-    # An untrained network, or a hopeless baseline, must not flatten the rest.
-    ends = [point["val"] for record in records.values() for point in record["curve"][-1:] if point["val"]]
-    ax.set_ylim(0, min(ax.get_ylim()[1] * 1.03, 2 * np.nanmax([1, *ends])))
-    titled(ax, "Training", f"Training time ({unit})", "Error relative to persistence")
-    legend(figure)
-    return figure
 
 
 def _cell(grid: Grid, at: str | Sequence[float]) -> tuple[dict[str, int], str]:

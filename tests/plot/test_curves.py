@@ -72,8 +72,9 @@ def test_a_plume_of_the_future_shows_the_past():
 def test_training_curves_stand_beside_the_baselines():
     points = [(0, 0.0, None, 1.0), (50, 120.0, 0.5, 0.6), (100, 240.0, 0.3, 0.4)]
     curve = [dict(zip(("step", "seconds", "train", "val"), point, strict=True)) for point in points]
-    (ax,) = cp.plot.training(SimpleNamespace(record={"curve": curve, "baselines": {"linear": 0.7}})).axes
+    ax, close = cp.plot.training(SimpleNamespace(record={"curve": curve, "baselines": {"linear": 0.7}})).axes
     assert curves(ax)["validation"].tolist() == [[0, 1], [2, 0.6], [4, 0.4]]
+    assert close.get_ylim()[0] > ax.get_ylim()[0] == 0
     assert curves(ax)["training"].tolist() == [[2, 0.5], [4, 0.3]]
     assert (curves(ax)["persistence"][0, 1], curves(ax)["linear"][0, 1]) == (1, 0.7)
     with pytest.raises(cp.ModelError, match="no training curve"):
