@@ -11,7 +11,8 @@
 set -euo pipefail
 
 keys=$(mktemp -d "$PWD/.dask-keys.XXXXXX")
-trap 'kill $(jobs -p) 2> /dev/null || true; wait; rm -r "$keys"' EXIT
+# The workers go first, or they would complain of a lost scheduler.
+trap 'for pid in $(jobs -p | tac); do kill "$pid" && wait "$pid" || true; done; rm -r "$keys"' EXIT
 
 # Whoever can talk to a dask scheduler can run code as you, so only holders of this job's key may.
 openssl req -x509 -newkey rsa:2048 -nodes -days 30 -subj /CN=climapred \

@@ -1,5 +1,7 @@
 """Refuse, before it starts, a job that cannot fit in memory or on disk."""
 
+import ctypes
+import platform
 import shutil
 from pathlib import Path
 
@@ -17,6 +19,12 @@ def memory() -> int:
         if allowed := [worker["memory_limit"] for worker in workers if worker["memory_limit"]]:
             return min(allowed)
     return sizes.available_memory()
+
+
+def give_back_memory() -> None:
+    """Return the free parts of every thread's heap to the system. Glibc keeps them unless asked."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def check_memory(needed: int, what: str, advice: str = SMALLER) -> None:

@@ -30,7 +30,7 @@ class Parcel:
         self._placement = (device, precision)
         self._small = small
         self._ready: Forecaster | None = None
-        self._lane = threading.local()
+        self._lanes: Executor | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         packed = self._model if isinstance(self._model, bytes) else cloudpickle.dumps(self._model)
@@ -46,7 +46,9 @@ class Parcel:
 
     def predict(self, history: np.ndarray, starts: np.ndarray, *options: Any) -> np.ndarray:
         """As `Forecaster.predict`, in turn with the other threads of this process."""
-        with getattr(self._lane, "turn", _turn):
+        if lanes := self._lanes:
+            return lanes.submit(self.open().predict, history, starts, *options).result()
+        with _turn:
             return self.open().predict(history, starts, *options)
 
     @contextmanager
@@ -64,17 +66,19 @@ class Parcel:
             return
         import torch
 
-        turn = threading.Semaphore(lanes)
-
         def join() -> None:
-            self._lane.turn = turn
             torch.get_num_threads()  # torch would otherwise set this thread's count again, on first use
             torch.set_num_threads(cores // lanes)
 
         try:
-            with ThreadPoolExecutor(lanes + 1, "climapred", join) as pool:
+            # Each thread that runs the network keeps a heap for it, so only the lanes ever do.
+            with (
+                ThreadPoolExecutor(lanes, "climapred-lane", join) as self._lanes,
+                ThreadPoolExecutor(lanes + 1, "climapred") as pool,
+            ):
                 yield pool, lanes
         finally:
+            self._lanes = None
             torch.set_num_threads(cores)
 
 
