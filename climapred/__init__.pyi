@@ -15,4 +15,6 @@ from .forecasting.rollout import forecast as forecast
 from .forecasting.store import write as write
 from .models.files import load as load
 from .training.fitting import train as train
+from .verification.layouts import open_forecast as open_forecast
+from .verification.layouts import to_weatherbench2 as to_weatherbench2
 from .verification.scoring import score as score

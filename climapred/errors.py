@@ -32,6 +32,14 @@ class TryAgainLater(ClimapredError):
     exit_status = 75
 
 
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the work at a safe point."""
+
+    def __init__(self, message: str, signal: int) -> None:
+        super().__init__(message)
+        self.exit_status = 128 + signal
+
+
 def unknown(kind: str, found: object, choices: Iterable[object]) -> str:
     """A message for a name that is not among `choices`, with the nearest one."""
     names = [str(choice) for choice in choices]

@@ -25,6 +25,9 @@ class Task:
         limits.check_count("history", self.history, limits.WINDOW_STEPS)
         limits.check_count("horizon", self.horizon, limits.WINDOW_STEPS)
 
+    def __str__(self) -> str:
+        return f"{', '.join(self.variables)} ({self.history} in, {self.horizon} out, {self.step} apart)"
+
     @property
     def channels(self) -> tuple[str, ...]:
         """Everything that a model reads, in channel order: the predicted variables come first."""

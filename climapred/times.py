@@ -27,7 +27,7 @@ _SECONDS = {
 }
 _MONTHS = {"mo": 1, "month": 1, "y": 12, "yr": 12, "year": 12}
 _YEAR_DAYS = {"360_day": 360.0, "noleap": 365.0, "all_leap": 366.0, "julian": 365.25}
-_AMOUNT = r"(\d+\.?\d*)\s*([a-z]+?)s?(?![a-z])\s*"
+_AMOUNT = r"(\d+\.?\d*)\s*([a-z]+?)(?:(?<=[a-z]{2})s)?(?![a-z])\s*"
 _MOMENT = re.compile(
     r"(\d{4})(?:-?(\d\d)(?:-?(\d\d)(?:[T ]?(\d\d)(?::?(\d\d)(?::?(\d\d)(?:\.0+)?)?)?)?)?)?(?:Z|\+00:?00)?"
 )

@@ -17,3 +17,18 @@ def weather(steps=200, shape=(6, 9), step="6h", start="2020-01-01", seed=0, cale
         {"t2m": (("time", "latitude", "longitude"), values.astype("float32"), {"units": "K"})},
         {"time": time, "latitude": 40 + 2.0 * np.arange(shape[0]), "longitude": 2.0 * np.arange(shape[1])},
     )
+
+
+def folding(steps=500):
+    """A record that no linear model can follow: each cell obeys the logistic map."""
+    ds = weather(steps, (4, 6))
+    values = [np.random.default_rng(0).uniform(0.2, 0.8, (4, 6))]
+    for _ in range(steps - 1):
+        values.append(3.9 * values[-1] * (1 - values[-1]))
+    return ds.copy(data={"t2m": 270 + 20 * np.array(values, "float32")})
+
+
+TINY = {
+    "predformer": {"dim": 16, "heads": 2, "head_dim": 8, "hidden": 16, "blocks": 2},
+    "simvp": {"spatial_dim": 8, "temporal_dim": 16, "temporal_layers": 2, "kernels": [3]},
+}

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from climapred.errors import ClimapredError
+from climapred.errors import ClimapredError, Interrupted
 
 COMMANDS = ("forecast", "train", "score", "plot", "inspect", "fetch", "prepare", "run")
 
@@ -18,6 +18,7 @@ app = App(
     help="From your own gridded data to a trained, verified forecast. Try: `climapred forecast --var t2m`",
     default_parameter=Parameter(negative=()),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
 for _order, _name in enumerate(COMMANDS):
     app.command(f"climapred.cli.{_name}:{_name}", name=_name, sort_key=_order)
@@ -35,4 +36,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except ClimapredError as error:
         log.error("Error: %s", error)
         return error.exit_status
+    except Interrupted as stop:
+        log.error("%s", stop)
+        return stop.exit_status
+    except KeyboardInterrupt:
+        return 130
     return 0

@@ -1,5 +1,6 @@
 """The normal state of each cell by time of day, day of week and season."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from climapred.data.record import Record
 
 _MOST_SLOTS = 48  # of a day; finer steps share a slot
+_SLICE_BYTES = 4_000_000
 _WEEKS_SAMPLED = 12
 _WEEKDAY_F = 6.0  # far above what chance gives weather; human activity passes with ease
 
@@ -31,7 +33,7 @@ class Cycles:
             return cls()
         step = Step.of(times)
         seconds = step.count * (30 * DAY if step.unit == "month" else 1)
-        # A season that was never seen cannot be fitted, and in a single year the higher harmonics are weather.
+        # An unseen season cannot be fitted, and in a single year the higher harmonics are weather.
         season = np.sort(phases(times).year)
         unseen = np.diff(season, append=season[0] + 1).max()
         harmonics = min(int(0.26 / unseen), 4 if len(times) * seconds > 700 * DAY else 2)
@@ -70,7 +72,7 @@ class Climatology:
         shape = (len(record.variables), *record.grid.shape)
         gram = np.zeros((terms, terms))
         sums, holes = np.zeros((2, terms, int(np.prod(shape))))
-        for indices, block in record.blocks(frames):
+        for indices, block in _slices(record, frames):
             basis = cycles.basis(record.times[indices]).astype(np.float64)
             values = block.reshape(len(block), -1).astype(np.float64)
             missing = ~np.isfinite(values)
@@ -91,6 +93,14 @@ class Climatology:
     def at(self, times: np.ndarray) -> np.ndarray:
         """The normal fields, `(*times.shape, channel, y, x)`."""
         return np.tensordot(self.cycles.basis(times), self.coefficients, 1)
+
+
+def _slices(record: "Record", frames: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The record in pieces whose float64 copies are small."""
+    length = max(64, _SLICE_BYTES // record.frame_bytes)
+    for indices, block in record.blocks(frames):
+        for first in range(0, len(indices), length):
+            yield indices[first : first + length], block[first : first + length]
 
 
 def _slot(phase: np.ndarray, slots: int) -> np.ndarray:

@@ -14,14 +14,25 @@ from climapred.task import Task
 class Forecaster(Protocol):
     """History in, forecast out, in physical units. A forecaster can be pickled, to reach dask workers."""
 
-    name: str
-    task: Task
-    grid: Grid
-    calendar: str
-    attrs: Mapping[str, Mapping[str, str]]
-    """`units`, `long_name` and `standard_name` of each of the task's channels, where known."""
-    record: Mapping[str, Any]
-    """How it was trained. `train` and `val` are periods, and `curve` is a list of dicts."""
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def task(self) -> Task: ...
+
+    @property
+    def grid(self) -> Grid: ...
+
+    @property
+    def calendar(self) -> str: ...
+
+    @property
+    def attrs(self) -> Mapping[str, Mapping[str, str]]:
+        """`units`, `long_name` and `standard_name` of each of the task's channels, where known."""
+
+    @property
+    def record(self) -> Mapping[str, Any]:
+        """How it was trained. `train` and `val` are periods, and `curve` is a list of dicts."""
 
     @property
     def identity(self) -> str:

@@ -67,7 +67,8 @@ class PredFormer(nn.Module):
         check_positive(shape=min(shape), patch=patch, dim=dim, heads=heads, head_dim=head_dim, hidden=hidden)
         check_divisible(self.shape, patch, f"patches of {patch}")
         rows, columns = height // patch, width // patch
-        self.activations = frames * rows * columns * dim
+        self.sites = frames * rows * columns  # how often each weight is used for one sample
+        self.activations = self.sites * dim
 
         def stack(axis: str, depth: int) -> Stack:
             layers: list[nn.Module] = [Neighbours(dim, rows, periodic)] if local and axis == "S" else []
@@ -84,7 +85,7 @@ class PredFormer(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         check_input(x, self.shape)
         sizes = {"p": self.patch, "q": self.patch, "h": self.shape[2] // self.patch}
-        # The two ends stay in float32, and so does the residual stream: under bf16 that cuts the error tenfold.
+        # Both ends and the residual stream stay in float32: under bf16 that cuts the error tenfold.
         with torch.autocast(x.device.type, enabled=False):
             patches = rearrange(x.to(self.positions.dtype), "b t c (h p) (w q) -> b t (h w) (p q c)", **sizes)
             tokens = self.embedding(patches) + self.positions
@@ -154,6 +155,8 @@ class Neighbours(nn.Module):
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    if query.shape[2] == 1:
+        return value
     # On a CPU the fused kernel's backward pass loses to plain products in bf16.
     if query.is_cpu and query.requires_grad and query.dtype == torch.bfloat16 and query.shape[2] <= 2048:
         return ((query * query.shape[-1] ** -0.5) @ key.mT).softmax(-1) @ value

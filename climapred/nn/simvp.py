@@ -59,7 +59,8 @@ class SimVP(nn.Module):
             raise SettingsError(f"temporal_layers is {temporal_layers}, but must be 2 or more.")
         shrink = 2 ** (spatial_layers // 2)
         check_divisible(self.shape, shrink, f"{spatial_layers} spatial layers")
-        self.activations = temporal_dim * height * width // shrink**2
+        self.sites = height * width // shrink**2  # how often each translator weight is used for one sample
+        self.activations = self.sites * temporal_dim
 
         original, dim = variant == "original", spatial_dim
 

@@ -21,7 +21,7 @@ class InceptionTranslator(nn.Module):
         if outer % groups or inner % groups:
             raise SettingsError(
                 f"With {groups} groups, time x spatial_dim ({outer}) and temporal_dim ({inner}) must be "
-                f"multiples of {groups}. Any spatial_dim of 8, 16, 24... works, with a temporal_dim of 16, 32, 48..."
+                f"multiples of {groups}. Try spatial_dim 8, 16, 24... with temporal_dim 16, 32, 48..."
             )
         if not kernels or any(kernel % 2 == 0 for kernel in kernels):
             raise SettingsError(
@@ -75,7 +75,10 @@ def attention_translator(
     widths = [outer] + [inner] * (depth - 1) + [outer]
     rates = [0.01 + (drop_path - 0.01) * i / (depth - 1) for i in range(depth)]
     return nn.Sequential(
-        *(AttentionBlock(variant, *widths[i : i + 2], mlp_ratio, rates[i], periodic) for i in range(depth))
+        *(
+            AttentionBlock(variant, widths[i], widths[i + 1], mlp_ratio, rates[i], periodic)
+            for i in range(depth)
+        )
     )
 
 

@@ -1,0 +1,83 @@
+"""Optimisers and schedules."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+from climapred.nn.layers import Conv
+from climapred.training.options import Recipe
+
+_WARM_UP = 0.03
+_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Jordan et al. 2024
+
+
+class Muon(torch.optim.Optimizer):
+    """Momentum whose singular values are evened out, scaled to share AdamW's learning rate.
+
+    torch's own Muon takes no convolutions and always works in bf16, which most CPUs only emulate.
+    """
+
+    def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float) -> None:
+        super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay, "momentum": 0.9})
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        (group,) = self.param_groups
+        alike = defaultdict(list)
+        for weight in group["params"]:
+            alike[weight.shape].append(weight)
+        for weights in alike.values():
+            updates = []
+            for weight in weights:
+                if not self.state[weight]:
+                    self.state[weight]["velocity"] = torch.zeros_like(weight)
+                velocity = self.state[weight]["velocity"].lerp_(weight.grad, 1 - group["momentum"])
+                updates.append(weight.grad.lerp(velocity, group["momentum"]).flatten(1))
+            evened = _orthogonalised(torch.stack(updates))
+            size = group["lr"] * 0.2 * math.sqrt(max(evened.shape[1:]))
+            for weight, update in zip(weights, evened, strict=True):
+                weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(
+                    update.reshape(weight.shape), alpha=size
+                )
+
+
+def optimisers(module: nn.Module, recipe: Recipe) -> list[torch.optim.Optimizer]:
+    """Muon for the inner matrices, if the recipe says so, and AdamW for all else."""
+    matrices = []
+    if recipe.optimiser == "muon":
+        for name, layer in module.named_modules():
+            dense = isinstance(layer, nn.Linear) or (isinstance(layer, Conv) and layer.weight.shape[1] > 1)
+            # The last layer starts at zero and has few outputs, which Muon would give equal steps.
+            if dense and layer.get_parameter("weight").shape[0] >= 16 and name != "stepper.network.head":
+                matrices.append(layer.get_parameter("weight"))
+    taken = set(map(id, matrices))
+    others = [weight for weight in module.parameters() if id(weight) not in taken]
+    adam = torch.optim.AdamW(others, recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True)
+    return [adam, Muon(matrices, recipe.learning_rate, recipe.weight_decay)] if matrices else [adam]
+
+
+def rate(schedule: str, progress: float) -> float:
+    """The share of the peak learning rate, as a run goes from 0 to 1."""
+
+    def glide(first: float, last: float, share: float) -> float:
+        return last + (first - last) * (1 + math.cos(math.pi * share)) / 2
+
+    if schedule == "cosine":
+        return glide(1, 0, progress)
+    if schedule == "one-cycle":
+        return glide(1 / 25, 1, progress / 0.3) if progress < 0.3 else glide(1, 4e-6, (progress - 0.3) / 0.7)
+    return min(0.1 + progress / _WARM_UP, 1 - progress)
+
+
+def _orthogonalised(matrices: Tensor) -> Tensor:
+    tall = matrices.shape[1] > matrices.shape[2]
+    x = matrices.mT if tall else matrices
+    x = x / (torch.linalg.matrix_norm(x, keepdim=True) + 1e-12)
+    a, b, c = _NEWTON_SCHULZ
+    for _ in range(5):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x.mT if tall else x

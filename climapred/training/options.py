@@ -1,0 +1,111 @@
+"""Everything that can be set about a training run, from keywords, a settings file or a preset."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+
+from climapred import settings
+from climapred.errors import SettingsError, unknown
+from climapred.times import Period, duration_seconds
+
+PRESETS = Path(__file__).parents[1] / "presets"
+
+Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Rate = Annotated[float, Field(ge=0, lt=1)]
+Count = Annotated[int, Field(ge=1, le=65_536)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Network(Section):
+    """Arguments of `PredFormer` or `SimVP`. Those left out are chosen from the data and the budget."""
+
+    variant: str | None = None
+    drop_path: Rate | None = None
+    patch: Count | None = None
+    dim: Count | None = None
+    heads: Count | None = None
+    head_dim: Count | None = None
+    hidden: Count | None = None
+    blocks: Count | None = None
+    dropout: Rate | None = None
+    local: bool | None = None
+    spatial_dim: Count | None = None
+    temporal_dim: Count | None = None
+    spatial_layers: Count | None = None
+    temporal_layers: Count | None = None
+    mlp_ratio: Count | None = None
+    kernels: list[Count] | None = None
+    periodic: bool | None = None
+
+
+class Recipe(Section):
+    """How a network is wrapped and trained. docs/skill.md measures what each default is worth."""
+
+    corrects: Literal["best", "linear", "persistence", "climatology", "nothing"] = "best"
+    frames: Count = 1
+    stem: Annotated[int, Field(ge=0, le=4096)] | None = None
+    forcings: bool = True
+    jitter: bool = True
+    area_weights: bool = True
+    average: bool = True
+    optimiser: Literal["muon", "adamw"] = "muon"
+    schedule: Literal["linear", "cosine", "one-cycle"] = "linear"
+    learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.012
+    weight_decay: Annotated[float, Field(ge=0, le=10)] = 0.3
+    clip: bool = True
+    batch: Count | None = None
+
+
+class Options(Section):
+    """The keywords of `train`, which are also the keys of its settings file."""
+
+    model: str = "predformer"
+    variables: Names = []
+    inputs: Names = []
+    history: int | None = None
+    horizon: int | None = None
+    lead: int | str | None = None
+    train: str | None = None
+    val: str | None = None
+    max_time: str | None = None
+    epochs: Annotated[int, Field(ge=1)] | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    device: str = "auto"
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    memory: int | str | None = None
+    network: Network = Network()
+    recipe: Recipe = Recipe()
+
+    @field_validator("max_time")
+    @classmethod
+    def _some_time(cls, duration: str | None) -> str | None:
+        if duration is not None and duration_seconds(duration) <= 0:
+            raise ValueError("must be more than zero, such as 5m.")
+        return duration
+
+    @field_validator("train", "val")
+    @classmethod
+    def _a_period(cls, period: str | None) -> str | None:
+        return period and str(Period.parse(period))
+
+
+def gather(preset: str | None, config: str | os.PathLike[str] | None, keywords: Mapping[str, Any]) -> Options:
+    """Merge the three sources. Keywords win over the file, and the file over the preset."""
+    presets = sorted(path.stem for path in PRESETS.glob("*.yaml"))
+    if preset is not None and preset not in presets:
+        raise SettingsError(unknown("preset", preset, presets))
+    paths = [path for path in (preset and PRESETS / f"{preset}.yaml", config) if path]
+    layers = [settings.read(path, Options) for path in paths]
+    given = {key: value for key, value in keywords.items() if value is not None}
+    layers.append(settings.check(given, Options, "train"))
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.model_dump(exclude_unset=True).items():
+            merged[key] = merged.get(key, {}) | value if isinstance(value, dict) else value
+    return Options(**merged)

@@ -1,0 +1,6 @@
+# The PredFormer paper's split of WeatherBench, on top of its network and recipe:
+# climapred train --data weatherbench/2m_temperature --preset weatherbench-predformer --config configs/weatherbench-paper.yaml
+variables: [t2m]
+train: 2010..2015
+val: 2016             # 2017 and 2018 are the test years
+seed: 42
