@@ -129,4 +129,4 @@ def _show(fields: "xr.Dataset", observed: "xr.Dataset", path: Path, *, scored: b
     if scored:
         from climapred.verification import scoring, tables
 
-        print(tables.summary(scoring.score(fields, observed, baselines=["persistence"])))
+        print(tables.summary(scoring.score(fields, observed, baselines=["persistence"], climatology=False)))

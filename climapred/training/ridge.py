@@ -15,7 +15,7 @@ _MOST_TILES = 1500
 _ROWS = 6_000_000  # cells times windows that are enough to fit on
 _ROWS_AT_ONCE = 100_000
 _PENALTIES = (1e-3, 1e-2, 0.06, 0.3, 2.0)
-_NOISE = 0.35  # in the regressors, as a share of the first lead's error variance
+_NOISE = 1.0  # in the regressors, as a multiple of the first lead's error variance
 _POOLS = (0, 1, 4, 16)  # how many tiles away the data comes from that a tile's fit shares
 
 
