@@ -3,6 +3,7 @@
 Command modules import the library inside their functions, so that `--help` stays quick.
 """
 
+import importlib
 import logging
 import sys
 from collections.abc import Sequence
@@ -21,13 +22,20 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 for _order, _name in enumerate(COMMANDS):
-    app.command(f"climapred.cli.{_name}:{_name}", name=_name, sort_key=_order)
+    app.command(getattr(importlib.import_module(f"climapred.cli.{_name}"), _name), sort_key=_order)
+
+
+class _Stderr(logging.Handler):
+    """Looks standard error up for each line, because a progress bar stands in for it while it runs."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr, flush=True)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     log = logging.getLogger("climapred")
-    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.handlers = [_Stderr()]
     log.setLevel(logging.INFO)
     try:
         app(arguments, exit_on_error=False)

@@ -79,7 +79,8 @@ class Trainer:
         self.size = min(plan.batch, len(feed.starts))
         self.per_epoch = len(feed.starts) // self.size
         self.state = State()
-        self.losses: list[Tensor] = []
+        self.loss = torch.zeros((), device=hardware.device)  # summed on the device, which is never waited for
+        self.seen = 0
 
     def run(self, called: float, scale: float) -> Core:
         """Train to the end of the plan, whose clock has run since `called`.
@@ -149,7 +150,8 @@ class Trainer:
                 with self.hardware.autocast():
                     loss, squared = self.objective(batch.part(slice(first, first + size)), steps, shift)
                 (loss * weight).backward()
-            self.losses.append(squared / min(size, count - first))
+            self.loss += squared
+        self.seen += count
 
         if recipe.clip:
             torch.nn.utils.clip_grad_norm_(core.parameters(), 1.0, foreach=True)
@@ -179,8 +181,9 @@ class Trainer:
         if score < state.best:
             state.best = score
             self.best.load_state_dict(self.average.state_dict())
-        loss = scale * float(torch.stack(self.losses).mean()) if self.losses else None
-        self.losses.clear()
+        loss = scale * float(self.loss) / self.seen if self.seen else None
+        self.loss.zero_()
+        self.seen = 0
         state.curve.append(
             {"step": state.step, "seconds": round(state.seconds, 1), "train": loss, "val": score}
         )

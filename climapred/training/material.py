@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import xarray as xr
 
+from climapred.data import sizes
 from climapred.data.checks import Statistics, survey
 from climapred.data.record import Record
 from climapred.errors import DataError
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 
 HELD_OUT = 0.1
 _FEWEST_HELD_WINDOWS = 4
+_COPIES = 30  # of a window, in the climatology, the features and the gradients
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,12 @@ class Material:
     def of(cls, ds: xr.Dataset, task: Task, options: Options, *, validated: bool) -> Self:
         """Split and check `ds`. Unless `validated`, nothing is held out that the user did not ask for."""
         train, val = _periods(ds["time"].values, options)
-        wanted = train | val
-        record = Record(ds if wanted.all() else ds.isel(time=wanted), task.channels, options.memory)
-        train, val = (np.tile(mask[wanted], record.sequences) for mask in (train, val))
+        kept = np.flatnonzero(train | val)
+        unbroken = kept[-1] - kept[0] + 1 == len(kept)  # a slice keeps the file's own chunks
+        part = ds.isel(time=slice(kept[0], kept[-1] + 1) if unbroken else kept)
+        record = Record(part, task.channels, options.memory)
+        _check_memory(record, task)
+        train, val = (np.tile(mask[kept], record.sequences) for mask in (train, val))
         found = survey(record)
         for fault in found.faults:
             log.warning("%s", fault)
@@ -58,6 +63,17 @@ class Material:
 
     def period(self, split: np.ndarray) -> str | None:
         return span(np.unique(self.record.times[split])) if split.any() else None
+
+
+def _check_memory(record: Record, task: Task) -> None:
+    """Refuse at once a grid on which even one window cannot be worked on."""
+    needed = record.frame_bytes * _COPIES * (task.history + task.horizon)
+    if needed > (free := sizes.available_memory()):
+        raise DataError(
+            f"Learning {task} on {record.grid.weights.size:,} cells needs over {sizes.readable(needed)} of "
+            f"memory, but {sizes.readable(free)} is free. Take fewer variables or frames, or shrink the grid "
+            "with `climapred prepare`."
+        )
 
 
 def _periods(times: np.ndarray, options: Options) -> tuple[np.ndarray, np.ndarray]:

@@ -122,9 +122,11 @@ class Run:
     def _identity(self, core: Core) -> dict[str, Any]:
         """What a resumed run must share with the one that was stopped."""
         material = self.material
+        size = sum(float(weights.detach().abs().sum()) for weights in core.parameters())
         facts = self.options.model_dump(exclude={"device", "precision", "memory"}) | {
             "task": dataclasses.asdict(material.task),
             "network": dataclasses.asdict(core.architecture),
+            "starting weights": f"{size:.4g}",
             "data": [
                 str(material.record.grid),
                 material.period(material.train),

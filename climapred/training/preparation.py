@@ -82,7 +82,7 @@ def start_from(core: Core, baseline: Core, statics: Tensor, trained: Examiner) -
     wrapper.unit.copy_((by_lead.clamp(min=FLOOR) * (0.98 * by_cell + 0.02)).sqrt())
 
     total = torch.zeros_like(wrapper.scales)
-    for batch in trained.sample.batches(core, 8):
+    for batch in trained.sample.batches(core, trained.batch_size(core)):
         anomaly, normal = wrapper.baseline.split(torch.cat([batch.history, batch.future], 1), batch.clock)
         ahead = (anomaly + normal)[:, core.task.history - 1 :]
         for scale, fields in zip(
@@ -103,13 +103,12 @@ def tempered(core: Core, baseline: Core, held: Examiner) -> Core:
     """
     core = copy.deepcopy(core)
     if isinstance(wrapper := core.stepper, Corrected):
-        misses = (
-            torch.cat([miss[:, : wrapper.block] for miss, _ in held.misses(each)])
-            for each in (baseline, core)
-        )
-        plain, corrected = misses
-        change = plain - corrected
-        gain, size = ((change * other * held.areas).nansum((0, 1, 3, 4)) for other in (plain, change))
+        gain, size = torch.zeros(2, len(wrapper.trust), device=wrapper.trust.device)
+        pairs = zip(*(held.misses(each, held.batch_size(core)) for each in (baseline, core)), strict=True)
+        for (plain, _), (corrected, _) in pairs:
+            change = (plain - corrected)[:, : wrapper.block]
+            gain += (change * plain[:, : wrapper.block] * held.areas).nansum((0, 1, 3, 4))
+            size += (change.square() * held.areas).nansum((0, 1, 3, 4))
         wrapper.trust *= (gain / size).nan_to_num(0).clamp(0, 1)[:, None, None]
     return core
 
@@ -126,7 +125,7 @@ def fade(core: Core, material: Material, hardware: Hardware, count: int) -> None
     fading.shares.fill_(1)
     trial = Examiner.of(material, known, hardware, count, ahead)
     agreement, size = torch.zeros(2, ahead, fading.shares.shape[1], device=hardware.device)
-    for batch in trial.sample.batches(core.eval(), hardware.micro_batch(core, ahead * core.seen.numel())):
+    for batch in trial.sample.batches(core.eval(), trial.batch_size(core)):
         with hardware.autocast():
             forecast = core(batch.history, batch.clock, ahead).mean
         normal = core.normal(batch.clock, ahead)

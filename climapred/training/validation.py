@@ -33,12 +33,14 @@ class Examiner:
         areas = torch.tensor(material.record.grid.weights, dtype=torch.float32, device=hardware.device)
         return cls(Sample(material, split, count, ahead), areas, hardware)
 
+    def batch_size(self, core: Core) -> int:
+        frames = self.sample.places.shape[1]
+        return self.hardware.micro_batch(core, frames * core.seen.numel())
+
     @torch.no_grad()
-    def misses(self, core: Core) -> Iterator[tuple[Tensor, Block]]:
+    def misses(self, core: Core, size: int | None = None) -> Iterator[tuple[Tensor, Block]]:
         """For each batch, the errors (NaN where there is no truth) and the forecast behind them."""
-        core.eval()
-        size = self.hardware.micro_batch(core, core.task.history * core.seen.numel())
-        for batch in self.sample.batches(core, size):
+        for batch in self.sample.batches(core.eval(), size or self.batch_size(core)):
             with self.hardware.autocast():
                 block = core(batch.history, batch.clock, batch.future.shape[1])
             known = batch.future.isfinite() & core.seen

@@ -1,4 +1,3 @@
-import logging
 import shlex
 
 import numpy as np
@@ -20,8 +19,7 @@ def run(tmp_path, monkeypatch, capsys):
         status = main(shlex.split(line))
         return status, "".join(capsys.readouterr())
 
-    yield command
-    logging.getLogger("climapred").handlers.clear()
+    return command
 
 
 def test_the_starter_forecasts_draws_and_scores_twice_over(run, tmp_path):

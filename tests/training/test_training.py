@@ -242,6 +242,16 @@ def test_bad_settings_are_named(options, message):
         cp.train(weather(60), **options)
 
 
+def test_a_grid_too_large_for_memory_is_refused_before_it_is_read(monkeypatch):
+    monkeypatch.setattr("climapred.data.sizes.available_memory", lambda: 10**8)
+    unreadable = weather(20, (400, 400)).chunk(time=1)
+    unreadable["t2m"].data = unreadable.t2m.data.map_blocks(
+        lambda block: block[9], meta=np.empty((0, 0, 0), "f4")
+    )
+    with pytest.raises(cp.DataError, match=r"160,000 cells needs over 154 MB.*100 MB is free"):
+        cp.train(unreadable)
+
+
 def test_the_crps_loss_is_what_the_fair_crps_of_many_members_comes_to():
     members = 0.7 + 1.5 * norm.ppf((np.arange(2000) + 0.5) / 2000)
     fair = np.abs(members).mean() - np.abs(members[:, None] - members).sum() / (2 * 2000 * 1999)
