@@ -1,12 +1,15 @@
 """Layers and size checks that both families use."""
 
+from collections.abc import Collection
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from climapred.errors import SettingsError
+from climapred.errors import SettingsError, unknown
 
 Shape = tuple[int, int, int, int]
+NORMS = ("group", "batch", "none")
 
 
 class Conv(nn.Conv2d):
@@ -46,6 +49,17 @@ class DropPath(nn.Module):
         if not self.training or not self.rate:
             return x
         return x * functional.dropout(x.new_ones((len(x),) + (1,) * (x.ndim - 1)), self.rate)
+
+
+def normalisation(kind: str, groups: int, channels: int) -> nn.Module:
+    if kind == "group":
+        return nn.GroupNorm(groups, channels)
+    return nn.BatchNorm2d(channels) if kind == "batch" else nn.Identity()
+
+
+def check_choice(name: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise SettingsError(unknown(name, value, choices))
 
 
 def check_divisible(shape: Shape, factor: int, reason: str) -> None:

@@ -7,8 +7,16 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
-from climapred.errors import SettingsError, unknown
-from climapred.nn.layers import Conv, DropPath, Shape, check_divisible, check_input, check_positive
+from climapred.errors import SettingsError
+from climapred.nn.layers import (
+    Conv,
+    DropPath,
+    Shape,
+    check_choice,
+    check_divisible,
+    check_input,
+    check_positive,
+)
 
 # T attends over the frames of one patch, S over the patches of one frame, F over all tokens.
 PATTERNS = {
@@ -35,11 +43,14 @@ class PredFormer(nn.Module):
         dim: The width of a token.
         hidden: The width of the gated feed-forward layers.
         blocks: All blocks together; a multiple of the pattern's length.
-        drop_path: The same rate in every block.
+        drop_path: How often training drops a branch of a block, for each sequence.
         out_channels: Output channels, if not as many as in the input.
         local: Mix each token with its eight neighbours before every spatial block. Not in the paper:
             it spares a short training run from learning which patches adjoin.
         periodic: With `local`, the last column of patches adjoins the first.
+        feed_forward: `swiglu`, or `mlp` for an ungated layer of the same width with GELU.
+        positions: `fixed` sinusoids, or a `learned` vector for each token.
+        drop_path_schedule: `uniform`, or `linear` from 0 in the first block to `drop_path` in the last.
     """
 
     positions: Tensor
@@ -59,6 +70,9 @@ class PredFormer(nn.Module):
         out_channels: int | None = None,
         local: bool = False,
         periodic: bool = False,
+        feed_forward: str = "swiglu",
+        positions: str = "fixed",
+        drop_path_schedule: str = "uniform",
     ) -> None:
         super().__init__()
         frames, channels, height, width = shape
@@ -66,13 +80,18 @@ class PredFormer(nn.Module):
         self.variant, self.patch = variant, patch
         check_positive(shape=min(shape), patch=patch, dim=dim, heads=heads, head_dim=head_dim, hidden=hidden)
         check_divisible(self.shape, patch, f"patches of {patch}")
+        check_choice("feed_forward", feed_forward, ("swiglu", "mlp"))
+        check_choice("positions", positions, ("fixed", "learned"))
+        check_choice("drop_path_schedule", drop_path_schedule, ("uniform", "linear"))
         rows, columns = height // patch, width // patch
         self.sites = frames * rows * columns  # how often each weight is used for one sample
         self.activations = self.sites * dim
+        linear, gated = drop_path_schedule == "linear", feed_forward == "swiglu"
+        rates = (drop_path * i / max(1, blocks - 1) if linear else drop_path for i in range(blocks))
 
         def stack(axis: str, depth: int) -> Stack:
             layers: list[nn.Module] = [Neighbours(dim, rows, periodic)] if local and axis == "S" else []
-            layers += [Block(dim, heads, head_dim, hidden, dropout, drop_path) for _ in range(depth)]
+            layers += [Block(dim, heads, head_dim, hidden, dropout, next(rates), gated) for _ in range(depth)]
             return Stack(axis, layers, dim)
 
         self.embedding = nn.Linear(channels * patch**2, dim)
@@ -80,7 +99,10 @@ class PredFormer(nn.Module):
         self.norm = nn.LayerNorm(dim)
         self.head = nn.Linear(dim, (out_channels or channels) * patch**2)
         code = _position_code(frames * rows * columns, dim).view(frames, rows * columns, dim)
-        self.register_buffer("positions", code, persistent=False)
+        if positions == "learned":
+            self.positions = nn.Parameter(nn.init.normal_(code, std=0.02))
+        else:
+            self.register_buffer("positions", code, persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
         check_input(x, self.shape)
@@ -110,20 +132,20 @@ class Stack(nn.Module):
 
 
 class Block(nn.Module):
-    """Pre-norm attention and a SwiGLU layer, on `(sequence, token, dim)`."""
+    """Pre-norm attention and a feed-forward layer, on `(sequence, token, dim)`."""
 
     def __init__(
-        self, dim: int, heads: int, head_dim: int, hidden: int, dropout: float, drop_path: float
+        self, dim: int, heads: int, head_dim: int, hidden: int, dropout: float, drop_path: float, gated: bool
     ) -> None:
         super().__init__()
-        self.heads = heads
+        self.heads, self.gated = heads, gated
         self.attention_norm = nn.LayerNorm(dim)
         self.qkv = nn.Linear(dim, 3 * heads * head_dim, bias=False)
         self.merge: nn.Module = nn.Identity()
         if (heads, head_dim) != (1, dim):
             self.merge = nn.Sequential(nn.Linear(heads * head_dim, dim), nn.Dropout(dropout))
         self.gate_norm = nn.LayerNorm(dim)
-        self.widen = nn.Linear(dim, 2 * hidden)  # gate and value in one product
+        self.widen = nn.Linear(dim, (1 + gated) * hidden)  # gate and value in one product
         self.narrow = nn.Linear(hidden, dim)
         self.dropout = nn.Dropout(dropout)
         self.drop_path = DropPath(drop_path)
@@ -137,8 +159,13 @@ class Block(nn.Module):
         query, key, value = self.qkv(self.attention_norm(x)).unflatten(-1, (3, self.heads, -1)).unbind(2)
         attended = _attend(query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2))
         x = x + self.drop_path(self.merge(attended.transpose(1, 2).flatten(2)))
-        gate, value = self.widen(self.gate_norm(x)).chunk(2, -1)
-        return x + self.drop_path(self.dropout(self.narrow(self.dropout(functional.silu(gate) * value))))
+        wide = self.widen(self.gate_norm(x))
+        if self.gated:
+            gate, value = wide.chunk(2, -1)
+            hidden = functional.silu(gate) * value
+        else:
+            hidden = functional.gelu(wide)
+        return x + self.drop_path(self.dropout(self.narrow(self.dropout(hidden))))
 
 
 class Neighbours(nn.Module):
@@ -165,8 +192,7 @@ def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
 
 def _plan(variant: str, blocks: int) -> list[tuple[str, int]]:
     """The axis and the depth of each stack."""
-    if variant not in PATTERNS:
-        raise SettingsError(unknown("PredFormer variant", variant, PATTERNS))
+    check_choice("PredFormer variant", variant, PATTERNS)
     pattern = PATTERNS[variant]
     repeats, rest = divmod(blocks, len(pattern))
     if rest or repeats < 1:

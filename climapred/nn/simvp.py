@@ -6,8 +6,17 @@ import torch
 from einops import rearrange
 from torch import Tensor, nn
 
-from climapred.errors import SettingsError, unknown
-from climapred.nn.layers import Conv, Shape, check_divisible, check_input, check_positive
+from climapred.errors import SettingsError
+from climapred.nn.layers import (
+    NORMS,
+    Conv,
+    Shape,
+    check_choice,
+    check_divisible,
+    check_input,
+    check_positive,
+    normalisation,
+)
 from climapred.nn.translators import InceptionTranslator, attention_translator
 
 VARIANTS = ("original", "inception", "gsta", "tau")
@@ -28,6 +37,10 @@ class SimVP(nn.Module):
         kernels: The branches of an Inception module.
         out_channels: Output channels, if not as many as in the input.
         periodic: Convolutions wrap around in x, as longitude does.
+        spatial_skip: The first layer's output also goes to the last layer.
+        temporal_skip: The two halves of the Inception translator are joined by skips.
+        groups: Of the Inception convolutions and their norms. By default 8, or 1 where 8 does not fit.
+        norm: `group`, `batch` or `none`, in the encoder, the decoder and the Inception modules.
     """
 
     def __init__(
@@ -43,13 +56,17 @@ class SimVP(nn.Module):
         kernels: Sequence[int] = (3, 5, 7, 11),
         out_channels: int | None = None,
         periodic: bool = False,
+        spatial_skip: bool = True,
+        temporal_skip: bool = True,
+        groups: int | None = None,
+        norm: str = "group",
     ) -> None:
         super().__init__()
         frames, channels, height, width = shape
         self.shape: Shape = (frames, channels, height, width)
-        self.variant = variant
-        if variant not in VARIANTS:
-            raise SettingsError(unknown("SimVP variant", variant, VARIANTS))
+        self.variant, self.spatial_skip = variant, spatial_skip
+        check_choice("SimVP variant", variant, VARIANTS)
+        check_choice("norm", norm, NORMS)
         check_positive(shape=min(shape), temporal_dim=temporal_dim, mlp_ratio=mlp_ratio)
         for name, size in (("spatial_layers", spatial_layers), ("spatial_dim", spatial_dim)):
             if size < 2 or size % 2:
@@ -75,21 +92,26 @@ class SimVP(nn.Module):
                 nn.init.zeros_(conv.get_parameter("bias"))
             shuffle = nn.PixelShuffle(2) if up and not original else nn.Identity()
             return nn.Sequential(
-                conv, shuffle, nn.GroupNorm(2, dim), nn.LeakyReLU(0.2) if original else nn.SiLU()
+                conv, shuffle, normalisation(norm, 2, dim), nn.LeakyReLU(0.2) if original else nn.SiLU()
             )
 
         self.encoder = nn.ModuleList(layer(dim if i else channels, 1 + i % 2) for i in range(spatial_layers))
         self.translator: nn.Module
         if variant in ("gsta", "tau"):
+            if groups is not None or not temporal_skip:
+                raise SettingsError(
+                    f"groups and temporal_skip belong to the Inception translator, which {variant} lacks. "
+                    "Leave them out, or choose the variant inception or original."
+                )
             self.translator = attention_translator(
                 variant, frames * dim, temporal_dim, temporal_layers, mlp_ratio, drop_path, periodic
             )
         else:
             self.translator = InceptionTranslator(
-                frames * dim, temporal_dim, temporal_layers, kernels, periodic
+                frames * dim, temporal_dim, temporal_layers, kernels, periodic, temporal_skip, groups, norm
             )
         self.decoder = nn.ModuleList(layer(dim, up=i % 2 == 0) for i in range(spatial_layers - 1))
-        self.decoder.append(layer(2 * dim if original else dim))
+        self.decoder.append(layer(2 * dim if original and spatial_skip else dim))
         self.head = Conv(dim, out_channels or channels)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -104,7 +126,9 @@ class SimVP(nn.Module):
         x = _channels_last(rearrange(x, "b (t c) h w -> (b t) c h w", t=frames))
         for layer in decoder:
             x = layer(x)
-        x = last(torch.cat([x, skip], 1) if self.variant == "original" else x + skip)
+        if self.spatial_skip:
+            x = torch.cat([x, skip], 1) if self.variant == "original" else x + skip
+        x = last(x)
         with torch.autocast(x.device.type, enabled=False):
             return self.head(x.to(self.head.weight.dtype)).unflatten(0, (-1, frames))
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from climapred.errors import SettingsError
-from climapred.nn.layers import Conv, DropPath
+from climapred.nn.layers import Conv, DropPath, check_positive, normalisation
 
 _GROUPS = 8
 
@@ -15,13 +15,26 @@ _GROUPS = 8
 class InceptionTranslator(nn.Module):
     """A chain of Inception modules down and up again, with skips between the two halves."""
 
-    def __init__(self, outer: int, inner: int, depth: int, kernels: Sequence[int], periodic: bool) -> None:
+    def __init__(
+        self,
+        outer: int,
+        inner: int,
+        depth: int,
+        kernels: Sequence[int],
+        periodic: bool,
+        skips: bool,
+        groups: int | None,
+        norm: str,
+    ) -> None:
         super().__init__()
-        groups = 1 if inner // 2 % _GROUPS else _GROUPS
-        if outer % groups or inner % groups:
+        self.skips, narrow = skips, max(1, inner // 2)
+        if groups is None:
+            groups = 1 if narrow % _GROUPS else _GROUPS
+        check_positive(groups=groups)
+        if outer % groups or inner % groups or narrow % groups:
             raise SettingsError(
-                f"With {groups} groups, time x spatial_dim ({outer}) and temporal_dim ({inner}) must be "
-                f"multiples of {groups}. Try spatial_dim 8, 16, 24... with temporal_dim 16, 32, 48..."
+                f"With {groups} groups, time x spatial_dim ({outer}), temporal_dim ({inner}) and its half "
+                f"must be multiples of {groups}. Try spatial_dim {2 * groups} with temporal_dim {4 * groups}."
             )
         if not kernels or any(kernel % 2 == 0 for kernel in kernels):
             raise SettingsError(
@@ -29,11 +42,12 @@ class InceptionTranslator(nn.Module):
             )
 
         def module(inputs: int, outputs: int) -> Inception:
-            return Inception(inputs, max(1, inner // 2), outputs, kernels, groups, periodic)
+            return Inception(inputs, narrow, outputs, kernels, groups, periodic, norm)
 
         self.down = nn.ModuleList(module(inner if i else outer, inner) for i in range(depth))
         self.up = nn.ModuleList(
-            module(2 * inner if i else inner, inner if i < depth - 1 else outer) for i in range(depth)
+            module(2 * inner if i and skips else inner, inner if i < depth - 1 else outer)
+            for i in range(depth)
         )
 
     def forward(self, x: Tensor) -> Tensor:
@@ -43,20 +57,27 @@ class InceptionTranslator(nn.Module):
         first, *rest = self.up
         x = first(skips.pop())
         for module in rest:
-            x = module(torch.cat([x, skips.pop()], 1))
+            x = module(torch.cat([x, skips.pop()], 1) if self.skips else x)
         return x
 
 
 class Inception(nn.Module):
     def __init__(
-        self, inputs: int, narrow: int, outputs: int, kernels: Sequence[int], groups: int, periodic: bool
+        self,
+        inputs: int,
+        narrow: int,
+        outputs: int,
+        kernels: Sequence[int],
+        groups: int,
+        periodic: bool,
+        norm: str,
     ) -> None:
         super().__init__()
         self.narrow = Conv(inputs, narrow)
         self.branches = nn.ModuleList(
             nn.Sequential(
                 Conv(narrow, outputs, kernel, groups=groups, periodic=periodic),
-                nn.GroupNorm(groups, outputs),
+                normalisation(norm, groups, outputs),
                 nn.LeakyReLU(0.2),
             )
             for kernel in kernels
