@@ -10,12 +10,13 @@ from torch import Tensor, nn
 
 from climapred.data.climatology import Cycles
 from climapred.grid import Grid
-from climapred.models import forcings
+from climapred.models import custom, forcings
 from climapred.models.baselines import Baseline, Block
 from climapred.models.fading import Fading
 from climapred.models.wrappers import Canvas, Corrected, Plain
 from climapred.nn import PredFormer, SimVP
 from climapred.nn.layers import Shape
+from climapred.nn.stem import Builder
 from climapred.task import Task
 
 NETWORKS = {"predformer": PredFormer, "simvp": SimVP}
@@ -42,13 +43,15 @@ class Core(nn.Module):
     high: Tensor
     seen: Tensor
 
-    def __init__(self, architecture: Architecture, task: Task, grid: Grid) -> None:
+    def __init__(
+        self, architecture: Architecture, task: Task, grid: Grid, source: custom.Source | None = None
+    ) -> None:
         super().__init__()
         self.architecture, self.task = architecture, task
         for name in ("mean", "std", "low", "high"):
             self.register_buffer(name, torch.ones(len(task.channels), 1, 1))
         self.register_buffer("seen", torch.ones(len(task.channels), *grid.shape, dtype=torch.bool))
-        self.stepper = _stepper(architecture, task, grid)
+        self.stepper = _stepper(architecture, task, grid, source)
         learns = architecture.baseline == "linear" or isinstance(self.stepper, Corrected)
         self.fading = Fading(task.horizon, len(task.channels)) if learns else None
 
@@ -104,14 +107,19 @@ class Core(nn.Module):
         return Block(mean, blocks[0].spread)
 
 
-def _stepper(architecture: Architecture, task: Task, grid: Grid) -> Baseline | Plain | Corrected:
+def _stepper(
+    architecture: Architecture, task: Task, grid: Grid, source: custom.Source | None
+) -> Baseline | Plain | Corrected:
     options = architecture.options
     multiple = options.get("patch", 4)
-    if architecture.network == "simvp":
+    build: Builder = functools.partial(_network, architecture)
+    if source is not None:
+        multiple = 1 if isinstance(source, nn.Module) else custom.MULTIPLE
+        build = functools.partial(custom.Custom, source, headed=architecture.baseline is not None)
+    elif architecture.network == "simvp":
         multiple = 2 ** (options.get("spatial_layers", 2) // 2)
     multiple *= 2 if architecture.wrapping.get("stem") else 1
     canvas = Canvas(grid, max(1, multiple))
-    build = functools.partial(_network, architecture)
     if architecture.baseline is None:
         return Plain(task, canvas, build)
     terms = architecture.cycles.basis(np.zeros(1, int)).shape[-1]

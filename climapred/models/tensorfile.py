@@ -33,7 +33,8 @@ class Format:
             "format_version": str(self.version),
             "description": json.dumps(description),
         }
-        plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+        # Copies, because safetensors refuses weights that are tied to each other.
+        plain = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
         with atomic.replacing(path) as scratch:
             scratch.write_bytes(safetensors.torch.save(plain, metadata))
 

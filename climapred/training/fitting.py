@@ -16,7 +16,7 @@ import xarray as xr
 from climapred import times
 from climapred.data import opening
 from climapred.errors import DataError, SettingsError, unknown
-from climapred.models import files, matching
+from climapred.models import custom, files, matching
 from climapred.models.baselines import BASELINES
 from climapred.models.core import NETWORKS, Core
 from climapred.models.model import Model
@@ -27,6 +27,7 @@ from climapred.training import preparation, team
 from climapred.training.material import Material
 from climapred.training.networks import Run, describe
 from climapred.training.options import Options, gather
+from climapred.training.samples import Draw
 from climapred.training.validation import MOST_WINDOWS, Comparison
 from climapred.variables import short_name
 
@@ -38,7 +39,7 @@ _ATTRS = ("units", "long_name", "standard_name")
 
 def train(
     data: Any,
-    model: str | os.PathLike[str] | Model | None = None,
+    model: str | os.PathLike[str] | Model | custom.Source | None = None,
     *,
     variables: str | Sequence[str] | None = None,
     inputs: str | Sequence[str] | None = None,
@@ -58,6 +59,7 @@ def train(
     network: Mapping[str, Any] | None = None,
     recipe: Mapping[str, Any] | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
+    draw: Draw | None = None,
 ) -> Model:
     """Fit a model to `data`, and return it with the weights that did best on validation.
 
@@ -67,7 +69,9 @@ def train(
         Anything that `climapred.open` takes.
     model
         `predformer` (the default), `simvp`, `linear`, `climatology` or `persistence`. A trained network,
-        or its file, is fine-tuned.
+        or its file, is fine-tuned. A `torch.nn.Module` class of your own, called with `(shape,
+        out_channels=...)`, takes the network's place in the default recipe. A module that is already built
+        is copied, and learns standardised frames from standardised frames.
     variables
         What to predict. By default, every variable that changes in time and is not among `inputs`.
     inputs
@@ -78,6 +82,7 @@ def train(
         Also train through roll-outs this long, such as `10d`.
     train, val
         Periods, such as `1990..2019`. With no `val`, the last tenth of the training period is held out.
+        Of clips, `val="500 clips"` holds out the last 500.
     max_time, epochs
         Training ends at whichever comes first. With neither, it takes at most five minutes.
     seed
@@ -92,21 +97,29 @@ def train(
         Sizes of the network, and details of its training.
     checkpoint
         A file in which to keep the run's state. If it exists, the run resumes from it.
+    draw
+        For generated data: `draw(rng, count)` gives each training batch, `(count, frame, channel, y, x)`.
+        `data` then gives the statistics, the validation windows and the length of an epoch.
 
     Examples
     --------
     >>> model = cp.train("era5/", variables="t2m", train="1990..2019", max_time="10m")
     """
     called = time.monotonic()
+    source = model if callable(model) else None
     keywords = {
-        "model": model.name if isinstance(model, Model) else model,
+        "model": model.name
+        if isinstance(model, Model)
+        else custom.name_of(source)
+        if source is not None
+        else model,
         "variables": variables,
         "inputs": inputs,
         "history": history,
         "horizon": horizon,
         "lead": str(Step.parse(lead)) if isinstance(lead, datetime.timedelta | np.timedelta64) else lead,
         "train": None if train is None else str(Period.parse(train)),
-        "val": None if val is None else str(Period.parse(val)),
+        "val": val if val is None or isinstance(val, str) else str(Period.parse(val)),
         "max_time": None if max_time is None else f"{times.duration_seconds(max_time):f}s",
         "epochs": epochs,
         "seed": seed,
@@ -117,7 +130,10 @@ def train(
         "recipe": recipe,
     }
     options = gather(preset, config, keywords)
-    parent = model if isinstance(model, Model) else _parent(options.model)
+    if source is not None:
+        options, parent = _for_custom(options, source), None
+    else:
+        parent = model if isinstance(model, Model) else _parent(options.model)
     if parent is None:
         ds, task = _task(data, options)
     else:
@@ -136,7 +152,7 @@ def train(
             core, record = _baseline(material, options.model, hardware)
         else:
             torch.manual_seed(options.seed)
-            run = Run(material, options, hardware, workers, called)
+            run = Run(material, options, hardware, workers, called, source, draw)
             core, record = run.fit(_statics(ds), parent.core if parent else None, checkpoint)
     record |= periods | {
         "windows_left_out": material.left_out,
@@ -157,6 +173,20 @@ def _parent(model: str) -> Model | None:
     if model.replace("-", "_").isidentifier() and not Path(model).is_file():
         raise SettingsError(unknown("model", model, MODELS))
     return files.load(model)
+
+
+def _for_custom(options: Options, source: custom.Source) -> Options:
+    if given := sorted(options.network.model_fields_set):
+        raise SettingsError(
+            f"The `network` settings ({', '.join(given)}) size PredFormer and SimVP only. Leave them out."
+        )
+    if not isinstance(source, torch.nn.Module):
+        return options
+    if "corrects" in options.recipe.model_fields_set and options.recipe.corrects != "nothing":
+        raise SettingsError(
+            "A network that is already built has no channels for a baseline's forecast. Pass its class."
+        )
+    return options.model_copy(update={"recipe": options.recipe.model_copy(update={"corrects": "nothing"})})
 
 
 def _inherit(options: Options, parent: Model) -> Options:

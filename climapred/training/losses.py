@@ -9,6 +9,7 @@ from climapred.models.core import Core
 from climapred.training.samples import Batch
 
 _SPREAD_WEIGHT = 0.3
+_TAU_WEIGHT, _TAU_TEMPERATURE = 0.1, 0.1
 _INPUT_WEIGHT = 0.1  # input-only variables are predicted too, but only so that a roll-out can go on
 
 
@@ -21,9 +22,9 @@ class Objective(nn.Module):
     weights: Tensor
     areas: Tensor
 
-    def __init__(self, core: Core, reference: Tensor, areas: Tensor) -> None:
+    def __init__(self, core: Core, reference: Tensor, areas: Tensor, tau: bool = False) -> None:
         super().__init__()
-        self.core = core
+        self.core, self.tau = core, tau
         worth = torch.full_like(reference[0], _INPUT_WEIGHT)
         worth[: len(core.task.variables)] = 1
         self.register_buffer("weights", (worth / worth.mean() / reference)[..., None, None], persistent=False)
@@ -40,7 +41,15 @@ class Objective(nn.Module):
             first = slice(spread.shape[1])
             crps = normal_crps(miss[:, first].detach(), spread)
             loss = loss + _SPREAD_WEIGHT * (crps * weights[first].sqrt() * cells[:, first]).mean() * len(miss)
+        if self.tau and steps > 2:
+            loss = loss + _TAU_WEIGHT * change_divergence(mean, mean.detach().where(cells == 0, truth))
         return loss, squared.detach()
+
+
+def change_divergence(forecast: Tensor, truth: Tensor) -> Tensor:
+    """TAU's term (Tan et al. 2023), summed over a batch: how differently the two place their changes."""
+    said, came = ((x.diff(dim=1).flatten(2) / _TAU_TEMPERATURE).softmax(-1) for x in (forecast, truth))
+    return (said * (said / (came + 1e-12) + 1e-12).log()).mean() * len(said)
 
 
 def normal_crps(miss: Tensor, spread: Tensor) -> Tensor:

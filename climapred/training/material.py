@@ -13,7 +13,7 @@ from climapred.data.record import Record
 from climapred.errors import DataError
 from climapred.task import Task
 from climapred.times import Period, calendar, span
-from climapred.training.options import Options
+from climapred.training.options import Options, held_clips
 
 log = logging.getLogger(__name__)
 
@@ -46,9 +46,11 @@ class Material:
         found = survey(record)
         for fault in found.faults:
             log.warning("%s", fault)
-        if validated and not val.any():
+        if clips := held_clips(options.val):
+            val = _last_clips(record, clips)
+        elif validated and not val.any():
             val = _end(record, task, found.usable)
-            train &= ~val
+        train &= ~val
         left_out = 0
         for name, split in (("training", train), ("validation", val)):
             if validated or (name == "validation" and split.any()):
@@ -83,7 +85,9 @@ def _periods(times: np.ndarray, options: Options) -> tuple[np.ndarray, np.ndarra
             raise DataError(f"The data covers {span(times)} and has nothing in {period}. Change --{name}.")
         return inside
 
-    val = select("val", options.val) if options.val else np.zeros(len(times), bool)
+    val = np.zeros(len(times), bool)
+    if options.val and not held_clips(options.val):
+        val = select("val", options.val)
     # What follows a validation period is commonly kept for testing, so it is used only if asked for.
     train = select("train", options.train) & ~val if options.train else np.cumsum(val) == 0
     if not train.any():
@@ -91,12 +95,18 @@ def _periods(times: np.ndarray, options: Options) -> tuple[np.ndarray, np.ndarra
     return train, val
 
 
+def _last_clips(record: Record, count: int) -> np.ndarray:
+    if count >= record.sequences:
+        raise DataError(f"The data has {record.sequences} clips, so {count} cannot be held out. Lower --val.")
+    return np.arange(len(record)) >= (record.sequences - count) * record.steps
+
+
 def _end(record: Record, task: Task, usable: np.ndarray) -> np.ndarray:
     """The frames to hold out: the last tenth in time, or whole clips if the record is made of short ones."""
     window = task.history + task.horizon
-    sequence, step = np.divmod(np.arange(len(record)), record.steps)
+    step = np.arange(len(record)) % record.steps
     if record.sequences > 1 and (calendar(record.times) == "none" or record.steps < 3 * window):
-        return sequence >= record.sequences - max(1, round(HELD_OUT * record.sequences))
+        return _last_clips(record, max(1, round(HELD_OUT * record.sequences)))
     firsts = np.unique(step[task.starts(record.times, usable)]) - task.history + 1
     count = max(_FEWEST_HELD_WINDOWS, round(HELD_OUT * len(firsts)))
     if len(firsts) < count + window:

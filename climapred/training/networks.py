@@ -16,6 +16,7 @@ from climapred import times
 from climapred.errors import DataError
 from climapred.models.baselines import BASELINES
 from climapred.models.core import Core
+from climapred.models.custom import Source
 from climapred.nn.hardware import Hardware
 from climapred.training import preparation, sizing
 from climapred.training.checkpoints import Checkpoint
@@ -23,7 +24,7 @@ from climapred.training.loop import Plan, Trainer
 from climapred.training.losses import Objective
 from climapred.training.material import Material
 from climapred.training.options import Options
-from climapred.training.samples import Feed
+from climapred.training.samples import Draw, Drawn, Feed
 from climapred.training.team import Team
 from climapred.training.validation import Comparison, Examiner, by_block, relative
 
@@ -40,6 +41,8 @@ class Run:
     hardware: Hardware
     team: Team
     called: float
+    source: Source | None = None
+    draw: Draw | None = None
 
     def fit(
         self, statics: Tensor, parent: Core | None, checkpoint: str | os.PathLike[str] | None
@@ -63,7 +66,7 @@ class Run:
             draft = sizing.architecture(
                 baselines["linear"].architecture, options, material, len(statics), work
             )
-            core = Core(draft, task, grid)
+            core = Core(draft, task, grid, self.source)
         else:
             core = copy.deepcopy(parent)
             recipe = recipe.model_copy(update={"learning_rate": recipe.learning_rate * _FINE_TUNING_RATE})
@@ -72,7 +75,9 @@ class Run:
         best = min(comparison.scores, key=comparison.scores.__getitem__)
         base = baselines[recipe.corrects if recipe.corrects in BASELINES else best]
         if parent is None and draft.baseline not in (None, base.architecture.baseline):
-            core = Core(dataclasses.replace(draft, baseline=base.architecture.baseline), task, grid)
+            core = Core(
+                dataclasses.replace(draft, baseline=base.architecture.baseline), task, grid, self.source
+            )
         core.to(hardware.device)
         trained = Examiner.of(material, material.train, hardware, 128 // core.calls(ahead) + 8, ahead)
         errors = trained.mse(base)
@@ -87,9 +92,10 @@ class Run:
         areas = trained.areas if recipe.area_weights else torch.ones_like(trained.areas)
         epochs = options.epochs or sizing.EPOCHS
         batch = recipe.batch or sizing.batch(core, len(starts), epochs, work)
+        windows = (material.record, starts, task.offsets(ahead))
         trainer = Trainer(
-            Objective(core, reference, areas),
-            Feed(material.record, starts, task.offsets(ahead), hardware.device),
+            Objective(core, reference, areas, recipe.loss == "tau"),
+            Drawn(*windows, self.draw) if self.draw else Feed(*windows, hardware.device),
             comparison.judge,
             Plan(recipe, batch, epochs, seconds, ahead, options.seed),
             hardware,

@@ -1,6 +1,7 @@
 """Everything that can be set about a training run, from keywords, a settings file or a preset."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -34,6 +35,9 @@ class Network(Section):
     hidden: Count | None = None
     blocks: Count | None = None
     dropout: Rate | None = None
+    feed_forward: str | None = None
+    positions: str | None = None
+    drop_path_schedule: str | None = None
     local: bool | None = None
     spatial_dim: Count | None = None
     temporal_dim: Count | None = None
@@ -41,6 +45,10 @@ class Network(Section):
     temporal_layers: Count | None = None
     mlp_ratio: Count | None = None
     kernels: list[Count] | None = None
+    spatial_skip: bool | None = None
+    temporal_skip: bool | None = None
+    groups: Count | None = None
+    norm: str | None = None
     periodic: bool | None = None
 
 
@@ -54,8 +62,10 @@ class Recipe(Section):
     jitter: bool = True
     area_weights: bool = True
     average: bool = True
+    loss: Literal["mse", "tau"] = "mse"
     optimiser: Literal["muon", "adamw"] = "muon"
     schedule: Literal["linear", "cosine", "one-cycle"] = "linear"
+    warm_up: Rate = 0.0
     learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.012
     weight_decay: Annotated[float, Field(ge=0, le=10)] = 0.3
     clip: bool = True
@@ -92,7 +102,13 @@ class Options(Section):
     @field_validator("train", "val")
     @classmethod
     def _a_period(cls, period: str | None) -> str | None:
-        return period and str(Period.parse(period))
+        return period if not period or held_clips(period) else str(Period.parse(period))
+
+
+def held_clips(val: str | None) -> int:
+    """The number in a `val` such as `500 clips`, or 0 if it is a period."""
+    match = re.fullmatch(r"(\d+) *clips?", val or "")
+    return int(match[1]) if match else 0
 
 
 def gather(preset: str | None, config: str | os.PathLike[str] | None, keywords: Mapping[str, Any]) -> Options:

@@ -1,6 +1,6 @@
 """Windows as tensors on the training device."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +8,14 @@ import torch
 from torch import Tensor
 
 from climapred.data.record import Record
+from climapred.errors import DataError
 from climapred.models.core import Core
 from climapred.training.material import Material
 
 _SAMPLE_BYTES = 200_000_000
+
+Draw = Callable[[np.random.Generator, int], np.ndarray]
+"""Generates so many windows, `(window, frame, channel, y, x)`, in the data's units."""
 
 
 class Batch(NamedTuple):
@@ -76,6 +80,22 @@ class Feed:
         frames = torch.from_numpy(order[:, None] + self.offsets).to(self.resident.device)
         for first in range(0, len(order), size):
             yield self.record.times[order[first : first + size]], self.resident[frames[first : first + size]]
+
+
+class Drawn(Feed):
+    """Training batches that are generated afresh. The record gives only their times and their number."""
+
+    def __init__(self, record: Record, starts: np.ndarray, offsets: np.ndarray, draw: Draw) -> None:
+        self.record, self.starts, self.offsets, self.draw = record, starts, offsets, draw
+
+    def epoch(self, size: int, seed: list[int]) -> Iterator[tuple[np.ndarray, Tensor]]:
+        frame = self.record.read(self.starts[:1]).shape[1:]
+        for first in range(0, len(self.starts), size):
+            times = self.record.times[self.starts[first : first + size]]
+            values = np.asarray(self.draw(np.random.default_rng([*seed, first, 2]), len(times)), np.float32)
+            if values.shape != (wanted := (len(times), len(self.offsets), *frame)):
+                raise DataError(f"`draw` gave the shape {values.shape}, but must give {wanted}.")
+            yield times, torch.from_numpy(values)
 
 
 def _spread(starts: np.ndarray, count: int) -> np.ndarray:

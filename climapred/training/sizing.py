@@ -67,6 +67,8 @@ def architecture(
 ) -> Architecture:
     """The largest network that the record can feed and the budget can train, but for the sizes given."""
     task, grid = material.task, material.record.grid
+    if options.model not in NETWORKS:
+        return _custom(base, options, material, statics)
     given = options.network.model_dump(exclude_none=True)
     known = inspect.signature(NETWORKS[options.model]).parameters.keys() & type(options.network).model_fields
     if strangers := sorted(given.keys() - known):
@@ -78,12 +80,7 @@ def architecture(
     windows, values = len(material.starts(material.train)), len(task.channels) * grid.weights.size
     # A larger budget is shared evenly between more samples and a larger network.
     samples = min((options.epochs or EPOCHS) * windows, math.sqrt(work / 5000))
-    wrapping = {
-        "frames": options.recipe.frames,
-        "forcings": options.recipe.forcings,
-        "statics": statics,
-        "patterns": max(8, min(64, _PATTERN_VALUES // (task.horizon * values))),
-    }
+    wrapping = _wrapping(options, material, statics)
     chosen = None
     for size in _SIZES:
         usual = size.width if options.model == "predformer" else 0
@@ -97,6 +94,24 @@ def architecture(
             break
         chosen = draft
     return chosen or base
+
+
+def _wrapping(options: Options, material: Material, statics: int) -> dict[str, Any]:
+    task = material.task
+    values = task.horizon * len(task.channels) * material.record.grid.weights.size
+    return {
+        "frames": options.recipe.frames,
+        "forcings": options.recipe.forcings,
+        "statics": statics,
+        "patterns": max(8, min(64, _PATTERN_VALUES // values)),
+    }
+
+
+def _custom(base: Architecture, options: Options, material: Material, statics: int) -> Architecture:
+    if options.recipe.corrects == "nothing":
+        return dataclasses.replace(base, network=options.model, baseline=None)
+    wrapping = _wrapping(options, material, statics) | {"stem": options.recipe.stem or 0}
+    return dataclasses.replace(base, network=options.model, wrapping=wrapping)
 
 
 def batch(core: Core, windows: int, epochs: float, work: float) -> int:
