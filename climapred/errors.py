@@ -43,6 +43,10 @@ class Interrupted(KeyboardInterrupt):
 def unknown(kind: str, found: object, choices: Iterable[object]) -> str:
     """A message for a name that is not among `choices`, with the nearest one."""
     names = [str(choice) for choice in choices]
-    nearest = difflib.get_close_matches(str(found), names, n=1)
+    typed, lowered = str(found).lower(), {name.lower(): name for name in names}
+    begun = [name for name in lowered if len(typed) > 2 and name.startswith(typed)]  # `var` is not `val`
+    nearest = [
+        lowered[name] for name in difflib.get_close_matches(typed, begun or lowered, 1, 0 if begun else 0.6)
+    ]
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return f"Unknown {kind} {found!r}.{hint} Choose from: {', '.join(names)}."

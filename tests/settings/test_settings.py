@@ -24,7 +24,11 @@ class Schema(pydantic.BaseModel, extra="forbid"):
     epochs: int = pydantic.Field(1, ge=1)
     rate: float = 0.1
     shuffle: bool = True
-    network: Network | None = None
+    network: Network = Network()
+    lead: int | str | None = None
+    max_time: str | None = None
+    names: list[str] = []
+    maps: str | Literal[False] | None = None
 
 
 @pytest.fixture
@@ -52,6 +56,27 @@ def test_numbers_switches_and_blanks_are_typed(load):
     assert found.network.options == {"dim": 8, "x": True}
 
 
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("network:\n\tvariant: tau", {"network": {"variant": "tau"}}),
+        ("network:\n\xa0\xa0variant:\xa0tau", {"network": {"variant": "tau"}}),
+        ("epochs:\t3\t# passes\n\t\n", {"epochs": 3}),
+        ("network: {Variant: TAU}", {"network": {"variant": "tau"}}),
+        ("max-time: 5 min", {"max_time": "5 min"}),
+        ("max_time: None", {}),
+        ("network:\n  # variant: tau\nnames:\n  # - a", {}),
+        ("names: [\u201ca\u201d, \u2018b\u2019, none, no]", {"names": ["a", "b", "none", "no"]}),
+        ("maps: yes", {}),
+        ("maps: none", {"maps": "none"}),
+        ("epochs: 1e3", {"epochs": 1000}),
+        ("lead: 72", {"lead": "72"}),  # not 72 steps: as on the command line, it then needs its unit
+    ],
+)
+def test_a_file_as_people_type_it_means_what_they_meant(load, typed, meant):
+    assert load(f"data: a\n{typed}") == Schema(data="a", **meant)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_saved_on_windows_reads_the_same(load, encoding):
     assert load("data: C:\\données\\é.nc\r\nepochs: 3\r\n".encode(encoding)).data == "C:\\données\\é.nc"
@@ -69,7 +94,15 @@ def test_a_file_saved_on_windows_reads_the_same(load, encoding):
         ("data: a\nepochs: true", "line 2: epochs is 'true', but must be a whole number."),
         ("data: a\nepochs: 0", "epochs is 0, but must be greater than or equal to 1."),
         ("data:", "data is empty, but must be text."),
-        ("", "data is missing"),
+        ("# nothing", "data is missing"),
+        ("", "is empty. Check that it was saved."),
+        (
+            "data: a\nvariant: tau",
+            "line 2: Unknown key 'variant' here. Put 'variant', indented, under `network:`",
+        ),
+        ("data: a\nmax: 5m", "Did you mean 'max_time'?"),
+        ("data: a\nmax-time: 5m\nmax_time: 1h", "line 3: 'max_time' is set twice"),
+        ('data: "C:\\temp\\new"', "line 1: in double quotes, a backslash"),
         ("data: a\nepochs: 1\nepochs: 2", "line 3: 'epochs' is set twice"),
         ("data: a\n\tepochs: 1", "line 2: this is not YAML"),
         ("data: *.nc", "single quotes"),
@@ -103,15 +136,19 @@ def test_a_missing_file_is_named(tmp_path):
 
 
 def test_a_mapping_is_checked_alike_and_left_as_it_was():
-    mapping = {"data": [Path("a"), 2018], "train": 2018}
+    mapping = {"data": [Path("a"), 2018], "train": 2018, "lead": 3}
     found = settings.check(mapping, Schema, "the preset")
-    assert (found.data, found.train) == (["a", "2018"], "2018")
-    assert mapping == {"data": [Path("a"), 2018], "train": 2018}
+    assert (found.data, found.train, found.lead) == (["a", "2018"], "2018", 3)
+    assert mapping == {"data": [Path("a"), 2018], "train": 2018, "lead": 3}
     with pytest.raises(SettingsError, match=r"the preset: Unknown key 'trian'\. Did you mean 'train'"):
         settings.check({"data": "a", "trian": 1}, Schema, "the preset")
 
 
-@given(st.text(min_size=1), st.integers(1, 10**9), st.floats(allow_nan=False, allow_infinity=False))
+@given(
+    st.text(st.characters(categories="LNP"), min_size=1),
+    st.integers(1, 10**9),
+    st.floats(allow_nan=False, allow_infinity=False),
+)
 def test_what_pyyaml_writes_is_read_back(tmp_path_factory, data, epochs, rate):
     path = tmp_path_factory.mktemp("yaml") / "s.yaml"
     path.write_text(yaml.safe_dump({"data": data, "epochs": epochs, "rate": rate}))
