@@ -51,6 +51,8 @@ class PredFormer(nn.Module):
         feed_forward: `swiglu`, or `mlp` for an ungated layer of the same width with GELU.
         positions: `fixed` sinusoids, or a `learned` vector for each token.
         drop_path_schedule: `uniform`, or `linear` from 0 in the first block to `drop_path` in the last.
+        scrambled: With `fac-st`, read the tokens out patch by patch as if they came frame by frame. The
+            authors' code has this fault, and weights that were trained with it need it.
     """
 
     positions: Tensor
@@ -73,16 +75,19 @@ class PredFormer(nn.Module):
         feed_forward: str = "swiglu",
         positions: str = "fixed",
         drop_path_schedule: str = "uniform",
+        scrambled: bool = False,
     ) -> None:
         super().__init__()
         frames, channels, height, width = shape
         self.shape: Shape = (frames, channels, height, width)
-        self.variant, self.patch = variant, patch
+        self.variant, self.patch, self.scrambled = variant, patch, scrambled
         check_positive(shape=min(shape), patch=patch, dim=dim, heads=heads, head_dim=head_dim, hidden=hidden)
         check_divisible(self.shape, patch, f"patches of {patch}")
         check_choice("feed_forward", feed_forward, ("swiglu", "mlp"))
         check_choice("positions", positions, ("fixed", "learned"))
         check_choice("drop_path_schedule", drop_path_schedule, ("uniform", "linear"))
+        if scrambled and variant != "fac-st":
+            raise SettingsError(f"scrambled belongs to the variant fac-st, not {variant}. Leave it out.")
         rows, columns = height // patch, width // patch
         self.sites = frames * rows * columns  # how often each weight is used for one sample
         self.activations = self.sites * dim
@@ -112,6 +117,8 @@ class PredFormer(nn.Module):
             patches = rearrange(x.to(self.positions.dtype), "b t c (h p) (w q) -> b t (h w) (p q c)", **sizes)
             tokens = self.embedding(patches) + self.positions
         tokens = self.stacks(tokens)
+        if self.scrambled:
+            tokens = tokens.transpose(1, 2).reshape(tokens.shape)
         with torch.autocast(x.device.type, enabled=False):
             return rearrange(self.head(self.norm(tokens)), "b t (h w) (c p q) -> b t c (h p) (w q)", **sizes)
 

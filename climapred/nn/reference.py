@@ -67,8 +67,7 @@ _SIMVP = {
 def load_reference_weights(network: PredFormer | SimVP, state_dict: Mapping[str, Tensor]) -> None:
     """Copy a reference `state_dict` into `network`, or name what does not fit and change nothing.
 
-    The reference's Fac-S-T scrambles its output patches, so weights that were trained with it learnt to
-    undo a shuffle that this network does not make. They load, but will not forecast well.
+    The reference's Fac-S-T shuffles its output patches, so its weights need `scrambled=True`.
     """
     theirs = {re.sub(r"^(module\.|model\.)+", "", key): value for key, value in state_dict.items()}
     ours, faults = {}, []
@@ -118,5 +117,6 @@ def _predformer_keys(network: PredFormer, key: str) -> list[str]:
 def _simvp_keys(network: SimVP, key: str) -> list[str]:
     key = _rewrite(key, _SIMVP)
     if network.variant != "original":
-        key = re.sub(r"^(dec\.dec\.\d*[02468]\.conv\.conv)", r"\1.0", key)  # even layers pixel-shuffle
+        for number in range(len(network.decoder) - 2, -1, -2):  # the layers that pixel-shuffle
+            key = key.replace(f"dec.dec.{number}.conv.conv", f"dec.dec.{number}.conv.conv.0")
     return [key]

@@ -67,11 +67,14 @@ class SimVP(nn.Module):
         self.variant, self.spatial_skip = variant, spatial_skip
         check_choice("SimVP variant", variant, VARIANTS)
         check_choice("norm", norm, NORMS)
-        check_positive(shape=min(shape), temporal_dim=temporal_dim, mlp_ratio=mlp_ratio)
-        for name, size in (("spatial_layers", spatial_layers), ("spatial_dim", spatial_dim)):
-            if size < 2 or size % 2:
-                fewer = max(2, size - 1)
-                raise SettingsError(f"{name} is {size}, but must be even, such as {fewer} or {fewer + 2}.")
+        check_positive(
+            shape=min(shape), spatial_layers=spatial_layers, temporal_dim=temporal_dim, mlp_ratio=mlp_ratio
+        )
+        if spatial_dim < 2 or spatial_dim % 2:
+            fewer = max(2, spatial_dim - 1)
+            raise SettingsError(
+                f"spatial_dim is {spatial_dim}, but must be even, such as {fewer} or {fewer + 2}."
+            )
         if temporal_layers < 2:
             raise SettingsError(f"temporal_layers is {temporal_layers}, but must be 2 or more.")
         shrink = 2 ** (spatial_layers // 2)
@@ -110,7 +113,7 @@ class SimVP(nn.Module):
             self.translator = InceptionTranslator(
                 frames * dim, temporal_dim, temporal_layers, kernels, periodic, temporal_skip, groups, norm
             )
-        self.decoder = nn.ModuleList(layer(dim, up=i % 2 == 0) for i in range(spatial_layers - 1))
+        self.decoder = nn.ModuleList(layer(dim, up=i % 2 == 1) for i in range(spatial_layers - 1, 0, -1))
         self.decoder.append(layer(2 * dim if original and spatial_skip else dim))
         self.head = Conv(dim, out_channels or channels)
 

@@ -141,7 +141,7 @@ class Trainer:
         batch = Batch.of(core, values[mine], starts[mine])
         count = len(batch.history)
         size = max(1, self.hardware.micro_batch(core, batch.history[0].numel()) // core.calls(steps))
-        if any(isinstance(layer, torch.nn.BatchNorm2d) for layer in core.modules()):
+        if any(isinstance(layer, torch.nn.modules.batchnorm._BatchNorm) for layer in core.modules()):
             size = count  # its statistics are those of the whole batch
         size = math.ceil(count / math.ceil(count / size))
         for first in range(0, count, size):
@@ -157,7 +157,7 @@ class Trainer:
             torch.nn.utils.clip_grad_norm_(core.parameters(), 1.0, foreach=True)
         for each in self.optimisers:
             each.param_groups[0]["lr"] = recipe.learning_rate * optimiser.rate(
-                recipe.schedule, state.progress
+                recipe.schedule, state.progress, recipe.warm_up
             )
             each.step()
             each.zero_grad()

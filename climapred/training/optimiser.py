@@ -7,7 +7,6 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from climapred.nn.layers import Conv
 from climapred.training.options import Recipe
 
 _WARM_UP = 0.03
@@ -28,7 +27,8 @@ class Muon(torch.optim.Optimizer):
         (group,) = self.param_groups
         alike = defaultdict(list)
         for weight in group["params"]:
-            alike[weight.shape].append(weight)
+            if weight.grad is not None:
+                alike[weight.shape].append(weight)
         for weights in alike.values():
             updates = []
             for weight in weights:
@@ -46,22 +46,28 @@ class Muon(torch.optim.Optimizer):
 
 def optimisers(module: nn.Module, recipe: Recipe) -> list[torch.optim.Optimizer]:
     """Muon for the inner matrices, if the recipe says so, and AdamW for all else."""
-    matrices = []
+    matrices: dict[int, Tensor] = {}  # by identity, since a user's layers may share a weight
     if recipe.optimiser == "muon":
         for name, layer in module.named_modules():
-            dense = isinstance(layer, nn.Linear) or (isinstance(layer, Conv) and layer.weight.shape[1] > 1)
+            dense = isinstance(layer, nn.Linear) or (
+                isinstance(layer, nn.Conv2d) and layer.weight.shape[1] > 1
+            )
+            weight = dict(layer.named_parameters(recurse=False)).get("weight")
             # The last layer starts at zero and has few outputs, which Muon would give equal steps.
-            if dense and layer.get_parameter("weight").shape[0] >= 16 and name != "stepper.network.head":
-                matrices.append(layer.get_parameter("weight"))
-    taken = set(map(id, matrices))
-    others = [weight for weight in module.parameters() if id(weight) not in taken]
-    adam = torch.optim.AdamW(others, recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True)
-    return [adam, Muon(matrices, recipe.learning_rate, recipe.weight_decay)] if matrices else [adam]
+            if dense and weight is not None and len(weight) >= 16 and name != "stepper.network.head":
+                matrices[id(weight)] = weight
+    others = [weight for weight in module.parameters() if id(weight) not in matrices]
+    settings = {"lr": recipe.learning_rate, "weight_decay": recipe.weight_decay}
+    adam = torch.optim.AdamW([{"params": others}], **settings, fused=True)
+    return [adam, Muon(matrices.values(), **settings)] if matrices else [adam]
 
 
-def rate(schedule: str, progress: float) -> float:
+def rate(schedule: str, progress: float, warm_up: float = 0.0) -> float:
     """The share of the peak learning rate, as a run goes from 0 to 1."""
+    return (min(1, progress / warm_up) if warm_up else 1) * _scheduled(schedule, progress)
 
+
+def _scheduled(schedule: str, progress: float) -> float:
     def glide(first: float, last: float, share: float) -> float:
         return last + (first - last) * (1 + math.cos(math.pi * share)) / 2
 

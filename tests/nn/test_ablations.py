@@ -70,6 +70,26 @@ def test_groups_and_norms_reach_every_layer():
         assert network(torch.randn(2, *SHAPE)).shape == (2, *SHAPE)
 
 
+def test_a_scrambled_network_paints_tokens_where_the_reference_does():
+    network = nn.PredFormer((12, 1, 32, 64), "fac-st", dim=8, heads=2, hidden=8, blocks=2, scrambled=True)
+    for stack in network.stacks:
+        stack.blocks = torch.nn.Identity()
+    given = torch.zeros(2, 12, 1, 32, 64)
+    given[1, 5, 0, 37 // 16 * 4, 37 % 16 * 4] = 1
+    changed = (network(given).diff(dim=0)[0].abs() > 1e-6).nonzero().tolist()
+    assert {(t, y // 4 * 16 + x // 4) for t, _, y, x in changed} == {(3, 65)}
+
+
+@pytest.mark.parametrize(("layers", "sides"), [(1, [8]), (3, [4, 8, 8]), (4, [4, 4, 8, 8])])
+@pytest.mark.parametrize("variant", ["original", "inception"])
+def test_the_decoder_mirrors_an_encoder_of_any_depth(variant, layers, sides):
+    network, seen = nn.SimVP(SHAPE, variant, 8, 16, layers, 2), []
+    for layer in network.decoder:
+        layer.register_forward_hook(lambda *call: seen.append(call[-1].shape[-1]))
+    assert network(torch.randn(1, *SHAPE)).shape == (1, *SHAPE)
+    assert seen == sides
+
+
 @pytest.mark.parametrize(
     ("build", "message"),
     [

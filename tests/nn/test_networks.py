@@ -96,7 +96,7 @@ def test_simvp_has_the_published_video_sizes():
         (lambda: nn.PredFormer(TAXI, "fac-tss"), "Did you mean 'fac-ts'"),
         (lambda: nn.PredFormer(TAXI, patch=0), "patch is 0"),
         (lambda: nn.SimVP((4, 1, 33, 49), spatial_layers=4), "32 x 48 or 36 x 52"),
-        (lambda: nn.SimVP(TAXI, spatial_layers=3), "such as 2 or 4"),
+        (lambda: nn.SimVP(TAXI, spatial_dim=3), "such as 2 or 4"),
         (lambda: nn.SimVP((3, 1, 8, 8), "inception", spatial_dim=6), "multiples of 8"),
         (lambda: nn.PredFormer(TAXI, blocks=2)(torch.zeros(1, 4, 2, 32, 36)), r"\(batch, 4, 2, 32, 32\)"),
     ],
