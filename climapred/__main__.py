@@ -1,6 +1,6 @@
 import sys
 
-from climapred.cli import main
+from climapred.cli import start
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(start())

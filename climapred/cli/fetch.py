@@ -1,30 +1,32 @@
 """`climapred fetch`."""
 
-from typing import Annotated
-
-from cyclopts import Parameter
+from climapred.cli.flags import Degrees, Place, Variables
 
 
 def fetch(
     source: str | None = None,
     /,
     *,
-    variables: Annotated[list[str] | None, Parameter(name="--var")] = None,
+    variables: Variables = None,
     period: str | None = None,
-    region: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
-    grid: str | None = None,
+    region: Degrees = None,
+    grid: Place | None = None,
     step: str | None = None,
 ) -> None:
     """Download public data into the cache, and print its path.
 
-    Example: `climapred fetch weatherbench2 --var t2m --period 2010..2020`
+    ```sh
+    climapred fetch weatherbench2 --var t2m,z500 --period 2010..2020
+    climapred fetch weatherbench2 --region 35,70,-10,30 --step 1d
+    climapred fetch
+    ```
 
     Parameters
     ----------
     source
         The name of the data. Leave it out for a list.
     variables
-        A variable to take. Repeat it for more. The default is t2m.
+        The variables to take, such as t2m,z500. The default is t2m.
     period
         The times to take, such as 2020 or 2010..2020.
     region

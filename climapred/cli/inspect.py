@@ -4,23 +4,28 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from climapred.cli.flags import Place, Variables
+
 
 def inspect(
-    *data: Annotated[str, Parameter(required=True)],
-    variables: Annotated[list[str] | None, Parameter(name="--var")] = None,
+    *data: Annotated[Place, Parameter(required=True)],
+    variables: Variables = None,
     period: str | None = None,
     full: bool = False,
 ) -> None:
     """Say what is in the data, and what is wrong with it.
 
-    Example: `climapred inspect era5/ --var t2m`
+    ```sh
+    climapred inspect sample
+    climapred inspect era5/ --var t2m --period 2020
+    ```
 
     Parameters
     ----------
     data
         Files, folders, globs, URLs or a source name.
     variables
-        A variable to look at. Repeat it for more. The default is all.
+        The variables to look at, such as t2m,msl. The default is all.
     period
         The times to look at, such as 2013 or 2019-03-01..2019-03-24.
     full

@@ -6,30 +6,38 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from climapred.cli.flags import Degrees, Place, Places, Variables
 from climapred.errors import SettingsError
 
 log = logging.getLogger(__name__)
 
+USAGE = "FORECAST [--truth DATA...] [OPTIONS]"
+
 
 def plot(
-    forecast: str,
+    forecast: Place,
     /,
     *,
-    truth: list[str] | None = None,
+    truth: Places = None,
     out: Path = Path("map.png"),
-    variables: Annotated[list[str] | None, Parameter(name="--var")] = None,
+    variables: Variables = None,
     init: str | None = None,
     lead: list[str] | None = None,
     member: str | None = None,
     sequence: str | None = None,
-    at: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    at: Degrees = None,
     kind: Literal["maps", "skill", "ranks", "spectra", "training"] = "maps",
     metrics: Annotated[list[str] | None, Parameter(name="--metric")] = None,
     cmap: str | None = None,
 ) -> None:
     """Draw a forecast beside the truth, its skill, or how a model trained.
 
-    Example: `climapred plot forecast.zarr --truth era5/ --out map.png`
+    ```sh
+    climapred plot forecast.zarr --truth era5/ --out map.png
+    climapred plot forecast.zarr --truth era5/ --at 51.5,-0.1 --out london.png
+    climapred plot scores.nc --metric rmse --out skill.pdf
+    climapred plot t2m.safetensors --out training.png
+    ```
 
     Parameters
     ----------
@@ -40,7 +48,7 @@ def plot(
     out
         A .png, .pdf, .svg or .jpg; or a .gif, which runs through the leads.
     variables
-        A variable to draw. The default is the first.
+        The variables to draw, such as t2m,msl. The default is the first.
     init
         The start time. The default is the latest of those with the most truth.
     lead

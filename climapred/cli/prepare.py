@@ -4,26 +4,29 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-Box = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
+from climapred.cli.flags import Degrees, Place, Variables
 
 
 def prepare(
-    *data: Annotated[str, Parameter(required=True)],
-    out: str,
-    variables: Annotated[list[str] | None, Parameter(name="--var")] = None,
+    *data: Annotated[Place, Parameter(required=True)],
+    out: Place,
+    variables: Variables = None,
     period: str | None = None,
-    region: Box = None,
-    grid: str | None = None,
+    region: Degrees = None,
+    grid: Place | None = None,
     step: str | None = None,
     resample: Literal["auto", "sample", "mean", "sum", "min", "max"] = "auto",
-    bounds: Box = None,
+    bounds: Degrees = None,
     overwrite: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> None:
     """Crop, resample, regrid and rechunk data into a training cube, and print its path.
 
-    Example: `climapred prepare era5/ --out cube.zarr --var t2m --region 35,70,-10,30 --grid 1 --step 6h`
+    ```sh
+    climapred prepare era5/ --var t2m --step 1d --out daily.zarr
+    climapred prepare era5/ --region 35,70,-10,30 --grid 2.5 --out europe.zarr
+    ```
 
     Parameters
     ----------
@@ -32,7 +35,7 @@ def prepare(
     out
         The Zarr folder to write.
     variables
-        A variable to keep. Repeat it for more. The default is all.
+        The variables to keep, such as t2m,msl. The default is all.
     period
         The times to keep, such as 2013 or 2019-03-01..2019-03-24.
     region

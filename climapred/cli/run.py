@@ -17,7 +17,10 @@ def run(job: Path, /, *, log_format: Literal["text", "json"] = "text", now: str 
     The exit status is 0 when done, 75 to try again later (input absent, stale or blank, or the store
     locked), and 2 when a person is needed.
 
-    Example: `climapred run job.yaml --log-format json`
+    ```sh
+    climapred run job.yaml
+    climapred run job.yaml --log-format json
+    ```
 
     Parameters
     ----------

@@ -6,22 +6,25 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from climapred.cli.flags import Place, Variables
 from climapred.errors import SettingsError
 
 log = logging.getLogger(__name__)
 
+USAGE = "FORECAST... --truth DATA... [OPTIONS]"
+
 
 def score(
-    forecast: list[str],
+    forecast: list[Place],
     /,
     *,
-    truth: list[str],
+    truth: Annotated[list[Place], Parameter(consume_multiple=True)],
     out: list[Path] | None = None,
-    variables: Annotated[list[str] | None, Parameter(name="--var")] = None,
+    variables: Variables = None,
     baselines: Annotated[
         list[Literal["persistence", "climatology", "none"]] | None, Parameter(name="--baseline")
     ] = None,
-    climatology: str | None = None,
+    climatology: Place | None = None,
     by: list[Literal["region", "season", "month", "hour", "cell"]] | None = None,
     regions: Annotated[list[str] | None, Parameter(name="--region", allow_leading_hyphen=True)] = None,
     thresholds: Annotated[list[str] | None, Parameter(name="--threshold")] = None,
@@ -33,7 +36,11 @@ def score(
 ) -> None:
     """Score forecasts against the truth, beside persistence and climatology.
 
-    Example: `climapred score forecast.zarr --truth era5/ --out report.html`
+    ```sh
+    climapred score forecast.zarr --truth era5/ --out report.html
+    climapred score new=a.zarr old=b.zarr --truth era5/ --by season
+    climapred score forecast.zarr --truth era5/ --threshold 't2m<273.15'
+    ```
 
     Parameters
     ----------
@@ -44,7 +51,7 @@ def score(
     out
         Where to save the scores: .csv, .json, .nc, or .html for a report. May be repeated.
     variables
-        A variable to score. The default is all that the truth has too.
+        The variables to score, such as t2m,msl. The default is all that the truth has too.
     baselines
         What stands beside the forecast. The default is both.
     climatology
@@ -61,7 +68,7 @@ def score(
     spectra
         Add zonal power spectra, which show blurring.
     seed
-        Of the bootstrap behind the intervals.
+        Decides the resamples behind the intervals.
     workers
         Compute on this many new dask workers.
     scheduler

@@ -6,15 +6,17 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from climapred.cli.flags import Place, Variables
+
 log = logging.getLogger(__name__)
 
 
 def train(
     *,
-    data: Annotated[list[str], Parameter(consume_multiple=True)],
-    variables: Annotated[list[str] | None, Parameter(name="--var")] = None,
+    data: Annotated[list[Place], Parameter(consume_multiple=True)],
+    variables: Variables = None,
     inputs: Annotated[list[str] | None, Parameter(name="--input")] = None,
-    model: str | None = None,
+    model: Place | None = None,
     preset: str | None = None,
     config: Path | None = None,
     history: int | None = None,
@@ -35,16 +37,20 @@ def train(
 
     A run that is stopped resumes when the same command is given again.
 
-    Example: `climapred train --data era5/ --var t2m --train 1990..2019 --max-time 10m --out t2m.safetensors`
+    ```sh
+    climapred train --data era5/ --var t2m --train 1990..2019 --max-time 10m
+    climapred train --data era5/ --var u10,v10 --input msl --out wind.safetensors
+    climapred train --data era5/ --config own-data.yaml --out own.safetensors
+    ```
 
     Parameters
     ----------
     data
         Files, a folder, a glob, a URL or a source name.
     variables
-        A variable to predict; repeat for more. All, by default.
+        The variables to predict, such as t2m,msl. The default is all.
     inputs
-        A variable to read but not to forecast; repeat for more.
+        Variables to read but not to forecast.
     model
         predformer (the default), simvp, linear, climatology or persistence; or a model file to fine-tune.
     preset

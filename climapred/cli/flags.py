@@ -1,0 +1,17 @@
+"""The flags that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+if TYPE_CHECKING:
+    Place = str
+else:
+    # Always text, since a Path would mangle a URL. Naming Path makes the shell complete file names.
+    Place = str | Path
+
+# A glob that the shell has expanded arrives as several words after one flag.
+Places = Annotated[list[Place] | None, Parameter(consume_multiple=True)]
+Variables = Annotated[list[str] | None, Parameter(name="--var")]
+Degrees = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
