@@ -12,10 +12,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
-from climapred.data import netcdf
+from climapred.data import netcdf, netcdf3
 from climapred.data.sizes import check_room
 from climapred.errors import ClimapredError, DataError
 
@@ -160,6 +159,7 @@ def _decoded(target: Any, **options: Any) -> xr.Dataset:
 
 
 def _read_netcdf(path: str) -> list[xr.Dataset]:
+    netcdf3.check_length(path)
     texts = netcdf.strings(path)
     ds = _decoded(path, engine="netcdf4", drop_variables=list(texts))
     ds.close()  # it opens again when values are read, and until then others may replace it
@@ -173,9 +173,6 @@ def _read_netcdf(path: str) -> list[xr.Dataset]:
         return [traffic.from_hdf5(ds, path)]
     if (hpa := level_in_name(path)) and "level" not in ds.variables and {"z", "t"} & set(ds.data_vars):
         ds = ds.assign_coords(level=hpa)
-    check_length(
-        path, sum(np.dtype(v.encoding.get("dtype", "i1")).itemsize * v.size for v in ds.variables.values())
-    )
     return [ds]
 
 
@@ -183,14 +180,6 @@ def level_in_name(path: str) -> int | None:
     """The pressure level that WeatherBench 1 gives in a file's name."""
     match = re.search(r"_(\d+)hPa_\d{4}_[\d.]+deg\.nc$", path)
     return int(match[1]) if match else None
-
-
-def check_length(path: str, needed: int) -> None:
-    """Refuse a NetCDF 3 file that was cut short: its library would read the missing part as zeros."""
-    with Path(path).open("rb") as file:
-        classic, size = file.read(3) == b"CDF", file.seek(0, os.SEEK_END)
-    if classic and size < needed:
-        raise DataError(f"{path} is cut short: it has {size:,} bytes of over {needed:,}. Fetch it again.")
 
 
 def _read_zarr(path: str) -> xr.Dataset:
