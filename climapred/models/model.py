@@ -1,6 +1,5 @@
 """The one kind of forecaster that `train` and `load` return."""
 
-import copy
 import dataclasses
 import hashlib
 import html
@@ -139,8 +138,7 @@ class Model:
     @cached_property
     def _running(self) -> tuple[Hardware, Core]:
         hardware = Hardware.choose(self.device, self.precision)
-        core = self.core if hardware.device.type == "cpu" else copy.deepcopy(self.core).to(hardware.device)
-        return hardware, core.eval()
+        return hardware, hardware.frozen(self.core)
 
     def _noise(self, seed: int, start: int, members: int, steps: int) -> torch.Tensor:
         if seed < 0:

@@ -1,12 +1,21 @@
 """Where a network runs, in which precision, and on how many samples at a time."""
 
+import contextlib
+import copy
+import itertools
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from climapred.errors import SettingsError, unknown
+from climapred.nn import kernels
+from climapred.nn.layers import Conv, Linear
+
+Module = TypeVar("Module", bound=nn.Module)
 
 PRECISIONS = ("auto", "float32", "bfloat16")
 
@@ -16,6 +25,8 @@ _ACTIVATIONS = {"cpu": 400_000, "mps": 10_000_000, "cuda": 30_000_000}
 
 @dataclass(frozen=True)
 class Hardware:
+    """Runs any network as fast as this device allows, as `train` and `forecast` do."""
+
     device: torch.device
     bfloat16: bool
 
@@ -36,10 +47,61 @@ class Hardware:
         chosen = torch.device(present[0] if device == "auto" else device)
         return cls(chosen, _has_bfloat16(chosen) if precision == "auto" else precision == "bfloat16")
 
-    def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
+    def predictor(self, network: nn.Module) -> Callable[[Tensor], Tensor]:
+        """The network as it is now, for inference on batches of any size. Later training has no effect."""
+        frozen = self.frozen(copy.deepcopy(network))
 
-    def micro_batch(self, module: nn.Module, sample_size: int) -> int:
+        @torch.inference_mode()
+        def predict(x: Tensor) -> Tensor:
+            parts = x.to(self.device).split(self.micro_batch(frozen, x.shape[1:].numel()))
+            with self.autocast():
+                return torch.cat([frozen(part) for part in parts])
+
+        return predict
+
+    def backward(
+        self, network: nn.Module, loss: Callable[[slice], Tensor], x: Tensor, calls: int = 1
+    ) -> Tensor:
+        """Add a batch's gradients to those of `network`, a few samples at a time, and return its loss.
+
+        Args:
+            loss: Runs the network on these samples of the batch, and gives their part of the loss.
+            x: The batch.
+            calls: How often `loss` runs the network.
+        """
+        count, size = len(x), max(1, self.micro_batch(network, x[0].numel(), training=True) // calls)
+        if any(isinstance(layer, nn.modules.batchnorm._BatchNorm) for layer in network.modules()):
+            size = count  # its statistics are those of the whole batch
+        size = math.ceil(count / math.ceil(count / size))
+        total = torch.zeros((), device=self.device)
+        # Autocast keeps the rounded weights until its outermost block ends.
+        with kernels.enabled(), torch.autocast(self.device.type, enabled=False):
+            for first in range(0, count, size):
+                pending = first + size < count and isinstance(network, nn.parallel.DistributedDataParallel)
+                with network.no_sync() if pending else contextlib.nullcontext():  # type: ignore[operator]
+                    with self.autocast():
+                        part = loss(slice(first, first + size))
+                    part.backward()
+                total += part.detach()
+        return total
+
+    def frozen(self, module: Module) -> Module:
+        """A copy that packs its weights on first use. On a CPU it shares them, so they must not change."""
+        tensors = itertools.chain(module.parameters(), module.buffers())
+        shared = {id(tensor): tensor for tensor in tensors if tensor.is_cpu and self.device.type == "cpu"}
+        frozen = copy.deepcopy(module, shared).to(self.device).eval()
+        for layer in frozen.modules():
+            if isinstance(layer, Conv | Linear):
+                layer.packs = {}
+        return frozen
+
+    @contextlib.contextmanager
+    def autocast(self) -> Iterator[None]:
+        """Within this block, networks use the chosen precision and the device's best kernels."""
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16), kernels.enabled():
+            yield
+
+    def micro_batch(self, module: nn.Module, sample_size: int, training: bool = False) -> int:
         """How many samples, of `sample_size` values each, to pass through `module` at once."""
         widest = max(sample_size // 4, *(getattr(part, "activations", 1) for part in module.modules()))
         return max(1, _ACTIVATIONS[self.device.type] // widest)

@@ -1,19 +1,31 @@
 """Layers and size checks that both families use."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from climapred.errors import SettingsError, unknown
+from climapred.nn import kernels
 
 Shape = tuple[int, int, int, int]
 NORMS = ("group", "batch", "none")
 
 
+class Linear(nn.Linear):
+    packs: kernels.Packs | None = None  # set in a frozen copy
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.packs is not None and kernels.suit(x):
+            return kernels.linear(x, self.weight, self.bias, self.packs)
+        return super().forward(x)
+
+
 class Conv(nn.Conv2d):
     """A convolution that keeps the size (or halves it, at stride 2), and can wrap around in x."""
+
+    packs: kernels.Packs | None = None  # set in a frozen copy
 
     def __init__(
         self,
@@ -35,20 +47,43 @@ class Conv(nn.Conv2d):
             copies = -(-self.wrap // x.shape[-1])
             ring = x if copies == 1 else x.repeat(1, 1, 1, copies)
             x = torch.cat([ring[..., -self.wrap :], x, ring[..., : self.wrap]], -1)
-        return super().forward(x)
+        return kernels.convolve(x, self, self.packs) if kernels.suit(x) else super().forward(x)
+
+
+class Dropout(nn.Dropout):
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and 0 < self.p < 1 and kernels.suit(x)):
+            return super().forward(x)
+        # A CPU draws one number at a time, so each is cut into eight. A random cut-off keeps the rate exact.
+        draws = torch.empty(-(-x.numel() // 8), dtype=torch.int64).random_(-(2**63), None).view(torch.uint8)
+        kept = draws[: x.numel()].view(x.shape).to(x.dtype).ge_(_rounded_by_lot(256 * self.p))
+        return (x * kept).mul_(1 / (1 - self.p))
 
 
 class DropPath(nn.Module):
-    """In training, drop a whole branch for some entries of the first axis."""
+    """Adds a branch to the stream. In training, some entries of the first axis go without it."""
 
     def __init__(self, rate: float) -> None:
         super().__init__()
         self.rate = rate
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, stream: Tensor, branch: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        """`stream + branch(x)`. The branch must treat each entry by itself."""
         if not self.training or not self.rate:
-            return x
-        return x * functional.dropout(x.new_ones((len(x),) + (1,) * (x.ndim - 1)), self.rate)
+            return stream + branch(x)
+        count = len(x) * (1 - self.rate)
+        if count < 1 or not kernels.suit(x):
+            kept = functional.dropout(stream.new_ones((len(x),) + (1,) * (x.ndim - 1)), self.rate)
+            return stream + kept * branch(x)
+        # Dropped entries are never worked out. Their number barely varies, since each new shape costs time.
+        chosen = torch.randperm(len(x))[: _rounded_by_lot(count)]
+        added = branch(x.index_select(0, chosen)).to(stream.dtype)
+        return stream.index_add(0, chosen, added, alpha=1 / (1 - self.rate))
+
+
+def _rounded_by_lot(number: float) -> int:
+    """Up or down, so as to be right on average."""
+    return int(number + torch.rand(()).item())
 
 
 def normalisation(kind: str, groups: int, channels: int) -> nn.Module:

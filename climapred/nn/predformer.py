@@ -8,9 +8,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from climapred.errors import SettingsError
+from climapred.nn import kernels
 from climapred.nn.layers import (
     Conv,
+    Dropout,
     DropPath,
+    Linear,
     Shape,
     check_choice,
     check_divisible,
@@ -31,6 +34,10 @@ PATTERNS = {
     "quadruplet-stts": "STTS",
 }
 _SEQUENCES = {"T": "(b n) t d", "S": "(b t) n d", "F": "b (t n) d"}
+
+MOST_TOKENS = 16_384  # in one sequence: a 0.25-degree grid in patches of 8
+_LONGEST_UNFUSED = 1024
+_MOST_SEQUENCES = 32_768  # a CUDA launch has room for 65,535
 
 
 class PredFormer(nn.Module):
@@ -82,6 +89,7 @@ class PredFormer(nn.Module):
         self.shape: Shape = (frames, channels, height, width)
         self.variant, self.patch, self.scrambled = variant, patch, scrambled
         check_positive(shape=min(shape), patch=patch, dim=dim, heads=heads, head_dim=head_dim, hidden=hidden)
+        _check_reach(self.shape, patch, variant == "full")
         check_divisible(self.shape, patch, f"patches of {patch}")
         check_choice("feed_forward", feed_forward, ("swiglu", "mlp"))
         check_choice("positions", positions, ("fixed", "learned"))
@@ -99,10 +107,10 @@ class PredFormer(nn.Module):
             layers += [Block(dim, heads, head_dim, hidden, dropout, next(rates), gated) for _ in range(depth)]
             return Stack(axis, layers, dim)
 
-        self.embedding = nn.Linear(channels * patch**2, dim)
+        self.embedding = Linear(channels * patch**2, dim)
         self.stacks = nn.Sequential(*(stack(axis, depth) for axis, depth in _plan(variant, blocks)))
         self.norm = nn.LayerNorm(dim)
-        self.head = nn.Linear(dim, (out_channels or channels) * patch**2)
+        self.head = Linear(dim, (out_channels or channels) * patch**2)
         code = _position_code(frames * rows * columns, dim).view(frames, rows * columns, dim)
         if positions == "learned":
             self.positions = nn.Parameter(nn.init.normal_(code, std=0.02))
@@ -147,14 +155,14 @@ class Block(nn.Module):
         super().__init__()
         self.heads, self.gated = heads, gated
         self.attention_norm = nn.LayerNorm(dim)
-        self.qkv = nn.Linear(dim, 3 * heads * head_dim, bias=False)
+        self.qkv = Linear(dim, 3 * heads * head_dim, bias=False)
         self.merge: nn.Module = nn.Identity()
         if (heads, head_dim) != (1, dim):
-            self.merge = nn.Sequential(nn.Linear(heads * head_dim, dim), nn.Dropout(dropout))
+            self.merge = nn.Sequential(Linear(heads * head_dim, dim), Dropout(dropout))
         self.gate_norm = nn.LayerNorm(dim)
-        self.widen = nn.Linear(dim, (1 + gated) * hidden)  # gate and value in one product
-        self.narrow = nn.Linear(hidden, dim)
-        self.dropout = nn.Dropout(dropout)
+        self.widen = Linear(dim, (1 + gated) * hidden)  # gate and value in one product
+        self.narrow = Linear(hidden, dim)
+        self.dropout = Dropout(dropout)
         self.drop_path = DropPath(drop_path)
         for layer in self.modules():
             if isinstance(layer, nn.Linear):
@@ -163,16 +171,21 @@ class Block(nn.Module):
                     nn.init.zeros_(layer.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        query, key, value = self.qkv(self.attention_norm(x)).unflatten(-1, (3, self.heads, -1)).unbind(2)
-        attended = _attend(query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2))
-        x = x + self.drop_path(self.merge(attended.transpose(1, 2).flatten(2)))
+        x = self.drop_path(x, self._attention, x)
+        return self.drop_path(x, self._feed_forward, x)
+
+    def _attention(self, x: Tensor) -> Tensor:
+        qkv = self.qkv(self.attention_norm(x)).unflatten(-1, (3, self.heads, -1))
+        return self.merge(_attend(qkv.permute(2, 0, 3, 1, 4)).transpose(1, 2).flatten(2))
+
+    def _feed_forward(self, x: Tensor) -> Tensor:
         wide = self.widen(self.gate_norm(x))
         if self.gated:
             gate, value = wide.chunk(2, -1)
             hidden = functional.silu(gate) * value
         else:
             hidden = functional.gelu(wide)
-        return x + self.drop_path(self.dropout(self.narrow(self.dropout(hidden))))
+        return self.dropout(self.narrow(self.dropout(hidden)))
 
 
 class Neighbours(nn.Module):
@@ -188,13 +201,36 @@ class Neighbours(nn.Module):
         return x + rearrange(mixed, "s d h w -> s (h w) d")
 
 
-def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    if query.shape[2] == 1:
-        return value
-    # On a CPU the fused kernel's backward pass loses to plain products in bf16.
-    if query.is_cpu and query.requires_grad and query.dtype == torch.bfloat16 and query.shape[2] <= 2048:
-        return ((query * query.shape[-1] ** -0.5) @ key.mT).softmax(-1) @ value
-    return functional.scaled_dot_product_attention(query, key, value)
+def _attend(qkv: Tensor) -> Tensor:
+    """Attention on `(3, sequence, head, token, dim)`, in memory that grows only as the tokens do."""
+    _, sequences, heads, length, dim = qkv.shape
+    if length == 1:
+        return qkv[2]
+    if qkv.dtype != torch.bfloat16 or length > _LONGEST_UNFUSED or not kernels.suit(qkv):
+        if sequences > _MOST_SEQUENCES:
+            return torch.cat([_attend(part) for part in qkv.split(_MOST_SEQUENCES, 1)])
+        return functional.scaled_dot_product_attention(*qkv.unbind())
+    # In bf16 a CPU's fused kernel loses to plain products.
+    query, key, value = qkv.contiguous().flatten(1, 2).unbind()
+    scores = torch.baddbmm(query.new_empty(()), query, key.mT, beta=0, alpha=dim**-0.5)
+    # Rows shorter than a vector register are normalised side by side.
+    weights = scores.softmax(-1) if length >= 32 else scores.permute(2, 0, 1).softmax(0).permute(1, 2, 0)
+    return (weights.contiguous() @ value).unflatten(0, (sequences, heads))
+
+
+def _check_reach(shape: Shape, patch: int, full: bool) -> None:
+    frames, _, height, width = shape
+
+    def tokens(side: int) -> int:
+        return -(-height // side) * -(-width // side) * (frames if full else 1)
+
+    if tokens(patch) > MOST_TOKENS:
+        sides = (side for side in range(patch, max(height, width) + 1) if tokens(side) <= MOST_TOKENS)
+        raise SettingsError(
+            f"With patches of {patch}, {tokens(patch):,} tokens would attend to each other. Time grows with "
+            f"the square of that, so the limit is {MOST_TOKENS:,}. "
+            f"Set patch to {next(sides, max(height, width))} or more, or use SimVP."
+        )
 
 
 def _plan(variant: str, blocks: int) -> list[tuple[str, int]]:

@@ -7,6 +7,7 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from climapred.errors import SettingsError
+from climapred.nn.kernels import channels_last
 from climapred.nn.layers import (
     NORMS,
     Conv,
@@ -122,19 +123,16 @@ class SimVP(nn.Module):
         frames = self.shape[0]
         first, *encoder = self.encoder
         *decoder, last = self.decoder
-        x = skip = first(_channels_last(x.flatten(0, 1)))
+        # The short way from input to output stays in float32: in bf16 it would round the fields themselves.
+        with torch.autocast(x.device.type, enabled=False):
+            x = skip = first(channels_last(x.flatten(0, 1).to(self.head.weight.dtype)))
         for layer in encoder:
             x = layer(x)
-        x = self.translator(_channels_last(rearrange(x, "(b t) c h w -> b (t c) h w", t=frames)))
-        x = _channels_last(rearrange(x, "b (t c) h w -> (b t) c h w", t=frames))
+        x = self.translator(channels_last(rearrange(x, "(b t) c h w -> b (t c) h w", t=frames)))
+        x = channels_last(rearrange(x, "b (t c) h w -> (b t) c h w", t=frames))
         for layer in decoder:
             x = layer(x)
         if self.spatial_skip:
             x = torch.cat([x, skip], 1) if self.variant == "original" else x + skip
-        x = last(x)
         with torch.autocast(x.device.type, enabled=False):
-            return self.head(x.to(self.head.weight.dtype)).unflatten(0, (-1, frames))
-
-
-def _channels_last(x: Tensor) -> Tensor:
-    return x.contiguous(memory_format=torch.channels_last)
+            return self.head(last(x.to(skip.dtype))).unflatten(0, (-1, frames))

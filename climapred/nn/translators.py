@@ -132,10 +132,14 @@ class AttentionBlock(nn.Module):
         self.resize = Conv(dim, outputs) if dim != outputs else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
-        normed = self.attention_norm(x)
-        x = x + self.drop_path(self.attention_scale[:, None, None] * (normed + self.attention(normed)))
-        x = x + self.drop_path(self.mlp_scale[:, None, None] * self.mlp(self.mlp_norm(x)))
-        return self.resize(x)
+        x = self.drop_path(x, self._attention, self.attention_norm(x))
+        return self.resize(self.drop_path(x, self._mlp, self.mlp_norm(x)))
+
+    def _attention(self, x: Tensor) -> Tensor:
+        return self.attention_scale[:, None, None] * (x + self.attention(x))
+
+    def _mlp(self, x: Tensor) -> Tensor:
+        return self.mlp_scale[:, None, None] * self.mlp(x)
 
 
 class SpatialGate(nn.Module):

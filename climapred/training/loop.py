@@ -1,6 +1,5 @@
 """The training loop: steps, validation, the best weights so far, and checkpoints."""
 
-import contextlib
 import copy
 import dataclasses
 import itertools
@@ -139,19 +138,14 @@ class Trainer:
         weight = self.team.size / len(starts) if mine.stop > mine.start else 0.0
         mine = mine if weight else slice(1)
         batch = Batch.of(core, values[mine], starts[mine])
-        count = len(batch.history)
-        size = max(1, self.hardware.micro_batch(core, batch.history[0].numel()) // core.calls(steps))
-        if any(isinstance(layer, torch.nn.modules.batchnorm._BatchNorm) for layer in core.modules()):
-            size = count  # its statistics are those of the whole batch
-        size = math.ceil(count / math.ceil(count / size))
-        for first in range(0, count, size):
-            pending = first + size < count and hasattr(self.objective, "no_sync")
-            with self.objective.no_sync() if pending else contextlib.nullcontext():  # type: ignore[operator]
-                with self.hardware.autocast():
-                    loss, squared = self.objective(batch.part(slice(first, first + size)), steps, shift)
-                (loss * weight).backward()
+
+        def loss(samples: slice) -> Tensor:
+            total, squared = self.objective(batch.part(samples), steps, shift)
             self.loss += squared
-        self.seen += count
+            return total * weight
+
+        self.hardware.backward(self.objective, loss, batch.history, core.calls(steps))
+        self.seen += len(batch.history)
 
         if recipe.clip:
             torch.nn.utils.clip_grad_norm_(core.parameters(), 1.0, foreach=True)

@@ -128,7 +128,7 @@ def test_a_periodic_simvp_has_no_seam(variant):
 
 def test_drop_path_drops_whole_sequences_and_keeps_the_mean():
     torch.manual_seed(0)
-    dropped = DropPath(0.25)(torch.ones(4000, 3, 2)).flatten(1)
+    dropped = DropPath(0.25)(torch.zeros(4000, 3, 2), torch.ones_like, torch.zeros(4000, 3, 2)).flatten(1)
     assert torch.equal(dropped.amin(1), dropped.amax(1))
     assert (dropped[:, 0] == 0).float().mean() == pytest.approx(0.25, abs=0.02)
     assert dropped.mean() == pytest.approx(1, abs=0.03)
