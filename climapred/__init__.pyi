@@ -18,6 +18,6 @@ from .training.fitting import train as train
 from .verification.layouts import open_forecast as open_forecast
 from .verification.layouts import to_weatherbench2 as to_weatherbench2
 from .verification.scoring import score as score
+from .verification.tables import summary as summary
 
 __version__: str
-from .verification.tables import summary as summary

@@ -30,7 +30,7 @@ class Grid:
     @classmethod
     def of(cls, data: xr.Dataset | xr.DataArray) -> Self:
         """The grid of normalised observations or of a forecast."""
-        dims = ("latitude", "longitude") if "latitude" in data.dims else ("y", "x")
+        dims = space_dims(data)
         y, x = (np.asarray(data[dim], np.float64) for dim in dims)
         if y.size * x.size > limits.GRID_CELLS:
             raise DataError(
@@ -77,15 +77,10 @@ class Grid:
         """Cell areas scaled to a mean of one, `(y, x)`. Equal off the globe."""
         areas = np.ones(self.shape)
         if self.regular and self.y.size > 1:
-            # Outer edges lie half a cell out, as in WeatherBench-X, so that a crop's rim is not inflated.
-            padded = np.pad(self.y, 1, mode="reflect", reflect_type="odd")
-            edges = np.clip((padded[1:] + padded[:-1]) / 2, -90, 90)
+            edges = np.clip(cell_edges(self.y), -90, 90)
             areas *= np.abs(np.diff(np.sin(np.radians(edges))))[:, None]
         elif self.geographic and min(self.shape) > 1:
-            latitude, longitude = np.radians(self.places)
-            radius = np.cos(latitude)
-            points = np.stack([radius * np.cos(longitude), radius * np.sin(longitude), np.sin(latitude)], -1)
-            along_y, along_x = np.gradient(points, axis=(0, 1))
+            along_y, along_x = np.gradient(on_sphere(*self.places), axis=(0, 1))
             areas = np.nan_to_num(np.linalg.norm(np.cross(along_y, along_x), axis=-1))
         return areas / areas.mean()
 
@@ -125,6 +120,24 @@ class Grid:
             f"latitude {np.nanmin(latitude):.5g} to {np.nanmax(latitude):.5g}, "
             f"longitude {np.nanmin(longitude):.5g} to {np.nanmax(longitude):.5g}"
         )
+
+
+def space_dims(data: xr.Dataset | xr.DataArray) -> tuple[str, str]:
+    """The two spatial dimensions of normalised data."""
+    return _PLACES if "latitude" in data.dims else ("y", "x")
+
+
+def cell_edges(axis: np.ndarray) -> np.ndarray:
+    """Midway between centres. The outer edges lie half a cell out, as in WeatherBench-X."""
+    padded = np.pad(axis, 1, mode="reflect", reflect_type="odd")
+    return (padded[1:] + padded[:-1]) / 2
+
+
+def on_sphere(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
+    """Places as unit vectors, `(..., 3)`."""
+    latitude, longitude = np.radians(latitude), np.radians(longitude)
+    radius = np.cos(latitude)
+    return np.stack([radius * np.cos(longitude), radius * np.sin(longitude), np.sin(latitude)], axis=-1)
 
 
 _PLACES = ("latitude", "longitude")

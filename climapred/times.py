@@ -7,13 +7,16 @@ Only this module tells them apart.
 import datetime
 import re
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import cftime
 import numpy as np
 from numpy.typing import ArrayLike
 
 from climapred.errors import DataError, SettingsError
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 DAY = 86_400
 EPOCH = "seconds since 1970-01-01"
@@ -30,6 +33,10 @@ _YEAR_DAYS = {"360_day": 360.0, "noleap": 365.0, "all_leap": 366.0, "julian": 36
 _AMOUNT = r"(\d+\.?\d*)\s*([a-z]+?)(?:(?<=[a-z]{2})s)?(?![a-z])\s*"
 _MOMENT = re.compile(
     r"(\d{4})(?:-?(\d\d)(?:-?(\d\d)(?:[T ]?(\d\d)(?::?(\d\d)(?::?(\d\d)(?:\.0+)?)?)?)?)?)?(?:Z|\+00:?00)?"
+)
+# What people put between the ends of a period. A hyphen or a colon is plain only between two years.
+_TO = re.compile(
+    r"\.{2,3}|[\N{EN DASH}\N{HORIZONTAL ELLIPSIS}]|\s(?:to|-)\s|(?<=^\d{4})[-:/](?=(?:1[3-9]|2\d)\d\d$)"
 )
 
 Duration = str | datetime.timedelta | np.timedelta64
@@ -195,10 +202,14 @@ class Period:
             return period
         if isinstance(period, slice):
             period = (period.start, period.stop)
-        ends = period if isinstance(period, tuple | list) else label(period).split("..")
+        ends = period if isinstance(period, tuple | list) else _TO.split(label(period).strip())
         if len(ends) not in (1, 2) or period == "":
             raise SettingsError(f"{period!r} is not a period. Write 2013, or 2019-03-01..2019-03-24.")
-        return cls(*("" if end is None else label(end).strip() for end in (ends[0], ends[-1])))
+        first, last = ("" if end is None else label(end).strip() for end in (ends[0], ends[-1]))
+        for end in (first, last):
+            if end and not end.isdecimal():  # a bare number may count frames
+                _key(end, 0)
+        return cls(first, last)
 
     def __str__(self) -> str:
         return self.first if self.first == self.last else f"{self.first}..{self.last}"
@@ -219,6 +230,14 @@ def span(times: np.ndarray) -> str:
     return str(Period(label(times[0]), label(times[-1])))
 
 
+def valid_times(starts: np.ndarray, leads: "xr.Variable | xr.DataArray") -> np.ndarray:
+    """The time at which each lead of each start holds, `(init_time, lead_time)`."""
+    if leads.dtype.kind == "m":
+        return Step(1).shift(starts[:, None], leads.values // np.timedelta64(1, "s"))
+    unit = Step(1, "month") if leads.attrs.get("units") == "months" else Step(1, "frame")
+    return unit.shift(starts[:, None], leads.values)
+
+
 def _commonest(values: np.ndarray) -> int:
     distinct, counts = np.unique(values, return_counts=True)
     return int(distinct[counts.argmax()])
@@ -234,13 +253,15 @@ def _sort_keys(times: np.ndarray) -> np.ndarray:
 
 
 def _key(text: str, unstated: int) -> int:
-    match = _MOMENT.fullmatch(re.sub(r"(?<=[-T ])(\d)(?!\d)", r"0\1", text))
+    match = _MOMENT.fullmatch(re.sub(r"(?<=[-T ])(\d)(?!\d)", r"0\1", text.replace("/", "-")))
     ranges = ((0, 9999), (1, 12), (1, 31), (0, 23), (0, 59), (0, 59))
     if not match or any(
         part and not low <= int(part) <= high
         for part, (low, high) in zip(match.groups(), ranges, strict=True)
     ):
-        raise SettingsError(f"{text!r} is not a UTC time. Write 2013, 2019-03-25 or 2019-03-25T06:00.")
+        raise SettingsError(
+            f"{text!r} is not a UTC time. Write 2019-03-25 or 2019-03-25T06:00, or a period: 1990..2019."
+        )
     return int("".join(part or f"{unstated:02}" for part in match.groups()))
 
 

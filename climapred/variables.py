@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 GRAVITY = 9.80665
@@ -137,6 +138,12 @@ _CONVERSIONS: dict[str, dict[tuple[float, float], str]] = {
     },
     "%": {(1, 0): "percent", (100, 0): "1 (0-1) fraction"},
 }
+
+
+def listed(variables: str | Sequence[str] | None) -> list[str]:
+    """The names in `t2m`, `t2m,z500` or a list of these, each once."""
+    given = [variables] if isinstance(variables, str) else variables or ()
+    return list(dict.fromkeys(name.strip() for text in given for name in text.split(",")))
 
 
 def short_name(name: str) -> str:

@@ -88,9 +88,8 @@ def forecast(
     hardware: dict[str, Any] = {"device": device, "precision": precision}
     if observed is not None and rollout.is_name(chosen):
         if lead is not None and "time" in observed.dims:
-            Step.of(observed["time"].values).steps_in(
-                lead
-            )  # a slip is refused before the training, not after
+            # A slip is refused before the training, not after.
+            Step.of(observed["time"].values).steps_in(lead)
         fitting = {"overwrite": overwrite, "seed": seed, "max_time": max_time, **hardware}
         forecaster = companion.model_for(out, observed, source, chosen, init or "latest", **fitting)
     else:
@@ -129,4 +128,5 @@ def _show(fields: "xr.Dataset", observed: "xr.Dataset", path: Path, *, scored: b
     if scored:
         from climapred.verification import scoring, tables
 
-        print(tables.summary(scoring.score(fields, observed, baselines=["persistence"], climatology=False)))
+        scores = scoring.score(fields, observed, baselines=["persistence"], climatology=False)
+        print(tables.summary(scores, verdicts=False))

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from climapred.data.conventions import space_dims, with_fields
+from climapred.data.conventions import with_fields
 from climapred.data.files import naming
+from climapred.grid import space_dims
 
 CHUNK_BYTES = 4_000_000  # large enough to hide dask's cost per task, small enough to shuffle
 DEFAULT_FILL = 9.969209968386869e36  # what NetCDF puts in masked and unwritten cells

@@ -11,7 +11,7 @@ import xarray as xr
 
 from climapred import variables as vocabulary
 from climapred.errors import DataError
-from climapred.grid import TOLERANCE
+from climapred.grid import TOLERANCE, space_dims
 
 _PLACE_NAMES = {
     "latitude": ("latitude", "lat", "lats", "nav_lat", "xlat", "tlat", "lat_0", "lat_rho"),
@@ -80,11 +80,6 @@ def name_space(ds: xr.Dataset) -> xr.Dataset:
     )
     named.encoding = dict(ds.encoding)
     return named
-
-
-def space_dims(ds: xr.Dataset | xr.DataArray) -> tuple[str, str]:
-    """The two spatial dimensions, once they are named."""
-    return ("latitude", "longitude") if "latitude" in ds.dims else ("y", "x")
 
 
 def order_space(ds: xr.Dataset) -> xr.Dataset:

@@ -39,7 +39,7 @@ def write(
         with filelock.FileLock(lock, timeout=0):
             check_target(out, overwrite)
             shutil.rmtree(scratch, ignore_errors=True)  # what a killed run left
-            check_room(_BEST_COMPRESSION * ds.nbytes, target.parent, target.name)
+            check_room(_BEST_COMPRESSION * ds.nbytes, target.parent, target.name, "Select less")
             log.info(
                 "Writing %s of values to %s.", readable(sum(field.nbytes for field in ds.values())), target
             )

@@ -8,9 +8,8 @@ import numpy as np
 import xarray as xr
 
 from climapred import times
-from climapred.data.conventions import space_dims
 from climapred.errors import DataError
-from climapred.grid import Grid
+from climapred.grid import Grid, space_dims
 from climapred.variables import is_traffic
 
 _FIXED = ("lsm", "orography", "z", "slt")  # the CDS stamps these with a time, though they have none

@@ -36,12 +36,16 @@ class Region(NamedTuple):
     def width(self) -> float:
         return (self.east - self.west) % 360 or 360
 
+    def holds(self, grid: Grid) -> np.ndarray:
+        """Which cells have their centres in the box, `(y, x)`."""
+        latitude, longitude = (grid.y[:, None], grid.x) if grid.regular else grid.places
+        inside = (latitude >= self.south - TOLERANCE) & (latitude <= self.north + TOLERANCE)
+        return inside & ((longitude - self.west + TOLERANCE) % 360 <= self.width + 2 * TOLERANCE)
+
     def crop(self, ds: xr.Dataset) -> xr.Dataset:
         """The cells whose centres lie in the box. Off a lat-lon grid, the smallest block that holds them."""
         grid = Grid.of(ds)
-        latitude, longitude = (grid.y[:, None], grid.x) if grid.regular else grid.places
-        inside = (latitude >= self.south - TOLERANCE) & (latitude <= self.north + TOLERANCE)
-        inside = inside & ((longitude - self.west + TOLERANCE) % 360 <= self.width + 2 * TOLERANCE)
+        inside = self.holds(grid)
         if not inside.any():
             box = ",".join(f"{edge:g}" for edge in self)
             raise DataError(f"The region {box} (south,north,west,east) holds none of the data's {grid}.")

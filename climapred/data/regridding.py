@@ -11,7 +11,7 @@ import xarray as xr
 
 from climapred import limits
 from climapred.errors import DataError, SettingsError
-from climapred.grid import TOLERANCE, Grid
+from climapred.grid import TOLERANCE, Grid, cell_edges
 from climapred.variables import is_traffic
 
 _LEAST_COVER = 0.5 - 1e-6
@@ -91,9 +91,8 @@ def _check_regular(grid: Grid) -> None:
 
 
 def _edges(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-    """Cell edges in sin(latitude) and in longitude: midway between centres, and half a cell past the rim."""
-    padded = (np.pad(axis, 1, mode="reflect", reflect_type="odd") for axis in (grid.y, grid.x))
-    latitude, longitude = ((axis[1:] + axis[:-1]) / 2 for axis in padded)
+    """Cell edges in sin(latitude) and in longitude."""
+    latitude, longitude = cell_edges(grid.y), cell_edges(grid.x)
     # A Gaussian grid stops just short of the poles.
     reach = np.diff(latitude)[[0, -1]] / 2 if grid.periodic else TOLERANCE
     latitude[[0, -1]] = np.where([90, 90] + latitude[[0, -1]] * [1, -1] < reach, [-90, 90], latitude[[0, -1]])

@@ -36,12 +36,14 @@ def readable(size: float) -> str:
     return f"{size:,.1f} TB"
 
 
-def check_room(size: float, folder: Path, what: str) -> None:
-    """Refuse to start writing what the disk cannot hold."""
+def check_room(
+    size: float, folder: Path, what: str, advice: str = "Set CLIMAPRED_CACHE to another disk"
+) -> None:
+    """Refuse to start writing what the disk may not hold."""
     if size > (free := shutil.disk_usage(folder).free):
         raise StoreError(
-            f"{what} needs {readable(size)}, but {folder} has {readable(free)} free. "
-            "Select less, or write to another disk; CLIMAPRED_CACHE moves the cache."
+            f"{what} needs {readable(size)} on disk, but {folder} has {readable(free)} free. "
+            f"{advice}, or free some space."
         )
 
 

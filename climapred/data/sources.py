@@ -14,6 +14,7 @@ from climapred.data.checks import survey
 from climapred.data.preparing import reshape
 from climapred.data.record import Record
 from climapred.errors import SettingsError
+from climapred.variables import listed
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ def fetch(
     >>> ds = cp.open(cp.fetch("weatherbench2", "t2m", period="2010..2020"))
     """
     name = catalogue.resolve(source)
-    wanted = catalogue.choose(name, opening.listed(variables))
+    wanted = catalogue.choose(name, listed(variables))
     shaping = {"region": region, "grid": grid, "step": step}
     if not catalogue.SOURCES[name].store:
         if given := [key for key, value in (shaping | {"period": period}).items() if value is not None]:

@@ -17,7 +17,7 @@ from xarray.backends.lru_cache import LRUCache
 from xarray.core import indexing
 
 from climapred import times
-from climapred.data import files, netcdf
+from climapred.data import files, netcdf, netcdf3
 
 _MEANING = ("units", "standard_name", "coordinates")  # packing may differ from file to file
 # Few, because each open file has a cache of chunks that no memory budget sees.
@@ -82,7 +82,7 @@ def _header(path: str) -> tuple[_Layout, np.ndarray] | None:
         if values.dtype == np.float32 and (values % 1).any():
             return None
         if file.data_model.startswith("NETCDF3"):
-            files.check_length(path, sum(item.size * item.dtype.itemsize for item in items.values()))
+            netcdf3.check_length(path)
         member = str(getattr(file, "variant_label", ""))
         variables = tuple(
             (

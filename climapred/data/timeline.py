@@ -8,8 +8,9 @@ import pandas as pd
 import xarray as xr
 
 from climapred import times
-from climapred.data.conventions import NotARecord, space_dims, with_fields
+from climapred.data.conventions import NotARecord, with_fields
 from climapred.errors import DataError
+from climapred.grid import space_dims
 from climapred.variables import is_traffic
 
 _TIME_NAMES = (

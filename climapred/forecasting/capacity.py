@@ -1,13 +1,11 @@
-"""Refuse, before it starts, a job that cannot fit in memory or on disk."""
+"""Refuse, before it starts, a job that cannot fit in memory."""
 
 import ctypes
 import platform
-import shutil
-from pathlib import Path
 
 from climapred import cluster
 from climapred.data import sizes
-from climapred.errors import SettingsError, StoreError
+from climapred.errors import SettingsError
 
 SMALLER = "Ask for a shorter lead, fewer members or variables, or a smaller region"
 
@@ -33,13 +31,4 @@ def check_memory(needed: int, what: str, advice: str = SMALLER) -> None:
         raise SettingsError(
             f"{what} needs about {sizes.readable(needed)} of memory, but {sizes.readable(free)} is free. "
             f"{advice}."
-        )
-
-
-def check_disk(needed: int, folder: Path) -> None:
-    """Refuse to write `needed` bytes under `folder` if they may not fit."""
-    if needed > (free := shutil.disk_usage(folder).free):
-        raise StoreError(
-            f"The forecast needs up to {sizes.readable(needed)} on disk, but {folder} has "
-            f"{sizes.readable(free)} free. Free some space, write elsewhere, or ask for fewer start times."
         )

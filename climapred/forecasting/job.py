@@ -1,6 +1,7 @@
 """What a job file may say."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -88,6 +89,12 @@ class Job(pydantic.BaseModel, extra="forbid"):
             job, folder = settings.read(source, cls), Path(source).expanduser().absolute().parent
 
         def placed(path: str) -> str:
+            path = os.path.expandvars(path)
+            if (unset := re.search(r"\$(\w+|\{\w+\})", path)) and not (folder / path).exists():
+                raise SettingsError(
+                    f"The job's path {path} needs {unset[0]}, which is not set. Schedulers set few "
+                    "variables: set it where the job is started, or write the path out."
+                )
             return path if files.is_url(path) else str(folder / Path(path).expanduser())
 
         job.model, job.out = placed(job.model), placed(job.out)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from climapred.times import Step
+from climapred.times import Step, valid_times
 
 DIMS = ("sequence", "init_time", "lead_time", "member", "latitude", "longitude", "y", "x")
 INIT_ATTRS = {"standard_name": "forecast_reference_time", "long_name": "time of the last input frame"}
@@ -26,11 +26,3 @@ def time_coords(starts: np.ndarray, step: Step, steps: int) -> dict[str, Any]:
 def member_coords(members: int | None) -> dict[str, Any]:
     """The `member` axis, if there is one."""
     return {"member": ("member", np.arange(members), {"standard_name": "realization"})} if members else {}
-
-
-def valid_times(starts: np.ndarray, leads: xr.Variable) -> np.ndarray:
-    """The time at which each lead of each start holds, `(init_time, lead_time)`."""
-    if leads.dtype.kind == "m":
-        return Step(1).shift(starts[:, None], leads.values // np.timedelta64(1, "s"))
-    unit = Step(1, "month") if leads.attrs.get("units") == "months" else Step(1, "frame")
-    return unit.shift(starts[:, None], leads.values)

@@ -24,7 +24,7 @@ from climapred.grid import Grid
 from climapred.models.forecaster import Forecaster
 from climapred.models.matching import inputs_of
 from climapred.times import Duration, Step, label, to_numbers
-from climapred.variables import short_name
+from climapred.variables import listed, short_name
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +86,7 @@ def forecast(
         raise SettingsError(f"seed is {seed}, but must not be negative.")
     if is_name(model):
         options: dict[str, Any] = {"seed": seed, "max_time": max_time}
-        data = opening.open(data, variables=_listed(variables))
+        data = opening.open(data, variables)
         model = fit(data, str(model), init, device=device, precision=precision, **options)
     model = resolve(model)
     outputs = outputs_of(model, variables)
@@ -133,8 +133,8 @@ def fit(
     from climapred.training.fitting import train
 
     options = {key: value for key, value in options.items() if value is not None}
-    names = _listed(variables)
-    observed = opening.open(data, variables=names and names + (_listed(options.get("inputs")) or []))
+    names = listed(variables)
+    observed = opening.open(data, names and names + listed(options.get("inputs")))
     if "time" not in observed.dims:
         raise DataError("The data has no time axis. A forecast needs a record of several time steps.")
     times = observed.time.values
@@ -146,7 +146,7 @@ def fit(
     while True:
         log.info("Fitting %s on the data up to %s.", name, label(times[last]))
         try:
-            model = train(observed.isel(time=slice(last + 1)), name, variables=names, **options)
+            model = train(observed.isel(time=slice(last + 1)), name, variables=names or None, **options)
         except DataError as error:
             if starts.is_latest(init):
                 raise
@@ -183,7 +183,7 @@ def resolve(model: Any) -> Forecaster:
 def outputs_of(model: Forecaster, variables: str | Sequence[str] | None) -> list[str]:
     """The model's names for `variables`."""
     known = model.task.variables
-    names = [name if name in known else short_name(name) for name in _listed(variables) or known]
+    names = [name if name in known else short_name(name) for name in listed(variables) or known]
     for name in names:
         if name not in known:
             raise ModelError(f"The model does not forecast {name}. {unknown('variable', name, known)}")
@@ -297,10 +297,6 @@ def _predict(
     history = frames[:, places.reshape(len(times), -1)]
     values = parcel.predict(history.reshape(-1, *history.shape[2:]), np.tile(times, len(frames)), *options)
     return values.reshape(len(frames), len(times), *values.shape[1:])
-
-
-def _listed(names: str | Sequence[str] | None) -> list[str] | None:
-    return [names] if isinstance(names, str) else list(names) if names else None
 
 
 def _describe(data: Any, observed: xr.Dataset) -> str:

@@ -11,12 +11,12 @@ import numpy as np
 import xarray as xr
 
 from climapred import times
+from climapred.data.archives import FORMAT_KEY
 from climapred.errors import DataError, StoreError
 from climapred.forecasting import layout
 from climapred.grid import Grid
 
 FORMAT = 1
-FORMAT_KEY = "climapred_forecast_format"
 INDEX = ".zmetadata"  # all metadata in one file; readers believe it, so replacing it is the commit
 CHUNK_BYTES = 16_000_000
 TIMES_PER_CHUNK = 8_192

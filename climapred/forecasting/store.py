@@ -22,9 +22,10 @@ import psutil
 import xarray as xr
 
 from climapred import progress
+from climapred.data import archives, sizes
 from climapred.errors import StoreError, TryAgainLater
-from climapred.forecasting import capacity, folders, layout, schema, staging
-from climapred.times import Duration, duration_seconds, from_numbers, label, to_numbers
+from climapred.forecasting import folders, schema, staging
+from climapred.times import Duration, duration_seconds, from_numbers, label, to_numbers, valid_times
 
 log = logging.getLogger(__name__)
 
@@ -145,7 +146,7 @@ class ForecastStore:
         )
         arrays = schema.fields(metadata or {})
         each = sum(4 * forecast[name].size // len(wanted) + 4096 for name in arrays)
-        capacity.check_disk(summary.added * each, self.path.parent)
+        sizes.check_room(summary.added * each, self.path.parent, "The forecast", "Ask for fewer start times")
 
         stage = self._work / uuid.uuid4().hex  # workers that outlive an earlier run have another name
         stage.mkdir(parents=True)
@@ -225,6 +226,7 @@ class _Draft:
             copy_function=folders.link,
             dirs_exist_ok=True,
         )
+        _replace(twin / archives.ORDER_FILE, (store / archives.ORDER_FILE).read_bytes(), self.stage)
         for name, array in fields.items():
             (twin / name).mkdir()
             shutil.copymode(store / name, twin / name)
@@ -249,7 +251,7 @@ class _Draft:
             for number in range(first // rows, -(-len(starts) // rows)):
                 values = starts[number * rows : (number + 1) * rows]
                 if name == "valid_time":
-                    values = to_numbers(layout.valid_times(from_numbers(values, self._like), self._leads))
+                    values = to_numbers(valid_times(from_numbers(values, self._like), self._leads))
                 key = array.key(number, (0,) * (values.ndim - 1))
                 _replace(root / name / key, array.encode(values), self.stage)
         for name, array in self._arrays.items():

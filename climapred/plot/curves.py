@@ -13,7 +13,7 @@ from climapred.grid import Grid
 from climapred.plot.figures import COLOURS, INK, MUTED, chart, legend, line_of, titled, with_unit
 from climapred.plot.sheets import Row, Scale, Sheet
 from climapred.plot.views import view_of
-from climapred.variables import short_name
+from climapred.variables import listed, short_name
 from climapred.verification import metrics as known
 from climapred.verification import tables
 from climapred.verification.layouts import lead_label, lead_numbers
@@ -127,8 +127,7 @@ def drawable(scores: xr.Dataset) -> list[str]:
 def _panels(scores: xr.Dataset, variables: Names, maps: bool = True) -> list[tuple[str, xr.Dataset]]:
     parts = list(tables.panels(scores))
     have = list(dict.fromkeys(part["variable"].item() for _, part in parts))
-    wanted = [variables] if isinstance(variables, str) else variables or have
-    wanted = [name if name in have else short_name(name) for name in wanted]
+    wanted = [name if name in have else short_name(name) for name in listed(variables) or have]
     if lacking := [name for name in wanted if name not in have]:
         raise SettingsError(unknown("variable", lacking[0], have))
     if not maps and tables.by_cell(scores):

@@ -39,9 +39,7 @@ class Picture(Figure):
         FigureCanvasAgg(self)
 
     def _repr_png_(self) -> bytes:
-        buffer = io.BytesIO()
-        self.savefig(buffer, format="png", dpi=110)
-        return buffer.getvalue()
+        return small_png(self, 110)
 
 
 class _Gif(AbstractMovieWriter):
@@ -52,14 +50,8 @@ class _Gif(AbstractMovieWriter):
         self.frames: list[Image.Image] = []
 
     def grab_frame(self, **options: Any) -> None:
-        buffer = io.BytesIO()
-        self.fig.savefig(buffer, format="rgba", dpi=self.dpi, **options)
-        frame = Image.frombytes("RGBA", self.frame_size, buffer.getvalue()).convert("RGB")
         # The first frame's colour bars hold every colour that can come.
-        palette = (
-            self.frames[0] if self.frames else frame.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=3)
-        )
-        self.frames.append(frame.quantize(palette=palette, dither=Image.Dither.NONE))
+        self.frames.append(_in_palette(self.fig, self.dpi, *self.frames[:1]))
 
     def finish(self) -> None:
         if self.frames:
@@ -84,6 +76,21 @@ def save(figure: Figure | Animation, path: str | os.PathLike[str], dpi: float | 
             # Journals refuse the Type 3 fonts that matplotlib embeds by default.
             with mpl.rc_context({"pdf.fonttype": 42}):
                 figure.savefig(scratch, dpi=dpi or (300 if suffix in (".pdf", ".svg") else "figure"))
+
+
+def small_png(figure: Figure, dpi: float) -> bytes:
+    """A PNG in 256 colours, a third of the size, to embed in a page or a notebook."""
+    buffer = io.BytesIO()
+    _in_palette(figure, dpi).save(buffer, "png")
+    return buffer.getvalue()
+
+
+def _in_palette(figure: Figure, dpi: float, palette: Image.Image | None = None) -> Image.Image:
+    """The figure in the colours of `palette`, or in the 256 that suit it."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="tiff", dpi=dpi)  # uncompressed, and knows its size
+    image = Image.open(buffer).convert("RGB")
+    return image.quantize(method=Image.Quantize.MAXCOVERAGE, palette=palette, dither=Image.Dither.NONE)
 
 
 def chart(rows: int, columns: int, size: tuple[float, float] = (3.3, 2.5)) -> tuple[Picture, np.ndarray]:

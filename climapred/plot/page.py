@@ -1,10 +1,10 @@
 """The report: one self-contained page with the verdict, the scorecard, curves and maps."""
 
 import base64
-import io
 import os
 import re
 from importlib import resources
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from climapred import atomic
 from climapred.errors import SettingsError
 from climapred.plot import curves
 from climapred.plot.fields import maps
-from climapred.plot.figures import with_unit
+from climapred.plot.figures import small_png, with_unit
 from climapred.verification import metrics, tables
 from climapred.verification.layouts import lead_label, open_forecast
 from climapred.verification.results import unit_of
@@ -26,8 +26,10 @@ MOST_DRAWN = 12  # panels; the rest keep their verdicts and tables
 
 def report(
     scores: xr.Dataset, path: str | os.PathLike[str], *, forecast: Any = None, truth: Any = None
-) -> None:
-    """Write `scores` as one HTML page that needs no network. With `forecast` and `truth`, it has maps too.
+) -> Path:
+    """Write `scores` as one HTML page that needs no network, and return its path.
+
+    With `forecast` and `truth`, it has maps too.
 
     Examples
     --------
@@ -37,9 +39,7 @@ def report(
 
     parts = list(tables.panels(scores))
     if tables.by_cell(scores):
-        raise SettingsError(
-            "A report needs scores over areas. Save scores by cell as .nc, and plot that file."
-        )
+        raise SettingsError(NOT_BY_CELL)
     sections = [_section(title, part, drawn=n < MOST_DRAWN) for n, (title, part) in enumerate(parts)]
     names = list(dict.fromkeys(part["variable"].item() for _, part in parts))
     source = resources.files("climapred.plot").joinpath("page.html").read_text(encoding="utf-8")
@@ -54,6 +54,7 @@ def report(
     )
     with atomic.replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8")
+    return Path(path)
 
 
 def _section(title: str, part: xr.Dataset, drawn: bool) -> dict[str, Any]:
@@ -126,9 +127,7 @@ def _maps(forecast: xr.Dataset, truth: Any, names: list[str]) -> list[dict[str, 
 
 
 def _picture(figure: Figure, words: str) -> dict[str, Any]:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=150)
-    return {"data": base64.b64encode(buffer.getvalue()).decode(), "words": words}
+    return {"data": base64.b64encode(small_png(figure, 150)).decode(), "words": words}
 
 
 def _readable(value: Any) -> str:

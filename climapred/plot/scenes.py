@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +26,7 @@ class Scene:
     forecast: xr.Dataset
     truth: xr.Dataset | None
     frames: np.ndarray  # of the truth at each lead, or ABSENT
+    others: list[str]  # the variables that were passed over by default
 
     @classmethod
     def of(
@@ -35,9 +36,10 @@ class Scene:
         ds = open_forecast(forecast, variables)
         if "sequence" in ds.dims:
             ds = ds.isel(sequence=[_position(ds, "sequence", sequence)])
-        if not variables and len(ds.data_vars) > 1:
+        others = [] if variables else list(map(str, ds.data_vars))[1:]
+        if others:
             log.info("Drawing the first of %s. Name another to draw that.", ", ".join(map(str, ds.data_vars)))
-        ds = ds if variables else ds[list(ds.data_vars)[:1]]
+        ds = ds.drop_vars(others)
         frames, observed = np.full(ds["valid_time"].shape, ABSENT), None
         if truth is not None:
             observed = opening.open(truth, [str(name) for name in ds.data_vars])
@@ -64,7 +66,7 @@ class Scene:
                     if "sequence" in ds
                     else observed.squeeze("sequence")
                 )
-        return cls(ds.isel(init_time=start, sequence=0, missing_dims="ignore"), observed, frames)
+        return cls(ds.isel(init_time=start, sequence=0, missing_dims="ignore"), observed, frames, others)
 
     @property
     def grid(self) -> Grid:
@@ -83,7 +85,9 @@ class Scene:
             f"{name} {ds[name].item()}" for name in ("sequence", "member") if name in ds and not ds[name].ndim
         ]
         words += [f"{ds.sizes['member']} members"] if "member" in ds.dims else []
-        return " · ".join([*words, f"start {moment(ds['init_time'].values[()])}"])
+        words += [f"start {moment(ds['init_time'].values[()])}"]
+        others = ", ".join(self.others) if len(self.others) <= 3 else f"{len(self.others)} more variables"
+        return " · ".join(words + [f"not shown: {others}"] * bool(others))
 
     def leads(self, wanted: Any) -> np.ndarray:
         """The positions of leads given as durations, or as numbers of months or frames."""
@@ -106,9 +110,7 @@ class Scene:
         """The scene with one member in place of the ensemble."""
         if "member" not in self.forecast.dims:
             raise SettingsError(f"The forecast is not an ensemble, so it has no member {label}.")
-        return Scene(
-            self.forecast.isel(member=_position(self.forecast, "member", label)), self.truth, self.frames
-        )
+        return replace(self, forecast=self.forecast.isel(member=_position(self.forecast, "member", label)))
 
     def observed(self, name: str, leads: np.ndarray) -> np.ndarray | None:
         """The truth at `leads`; NaN where it has none, and None if it has none at all."""
@@ -122,9 +124,8 @@ class Scene:
 def describe(field: xr.DataArray) -> tuple[str, str]:
     """What a field is called, and its unit."""
     long = str(field.attrs.get("long_name", field.name))
-    return long[:1].upper() + long[1:] if "long_name" in field.attrs else long, str(
-        field.attrs.get("units", "")
-    )
+    title = long[:1].upper() + long[1:] if "long_name" in field.attrs else long
+    return title, str(field.attrs.get("units", ""))
 
 
 def _position(ds: xr.Dataset, dim: str, label: Any) -> int:

@@ -91,15 +91,18 @@ def training(model: Any) -> Figure:
     unit, seconds = ("h", 3600) if longest > 10_800 else ("min", 60) if longest > 180 else ("s", 1)
     levels = {"persistence": 1.0} | dict(next(iter(records.values())).get("baselines") or {})
     figure, axes = chart(1, 2, (3.7, 2.8))
-    for ax, title in zip(axes.flat, ("Beside the baselines", "Close up"), strict=True):
+    for ax, title in zip(axes.flat, ("Beside the baselines", "Validation, close up"), strict=True):
         _learning(ax, records, seconds)
-        low, high = ax.get_ylim()
+        high = ax.get_ylim()[1]
         for name, level in levels.items():
             style = BASELINE_LINES.get(name, {"color": INK, "linestyle": "-."})
             ax.axhline(level, linewidth=1.2, gid=name, zorder=1.5, **style)
         titled(ax, title, f"Training time ({unit})", "Error relative to persistence")
     # A network that starts from a good baseline gains little on the scale of the poor ones.
-    axes[0, 1].set_ylim(low, high + 0.1 * (high - low))
+    val = np.array([point["val"] for record in records.values() for point in record["curve"]], float)
+    if (val := val[np.isfinite(val)]).size:
+        margin = 0.15 * np.ptp(val) or 0.01 * val[0]
+        axes[0, 1].set_ylim(val.min() - margin, val.max() + margin)
     axes[0, 0].set_ylim(0, 1.1 * max(high, 1, *(level for level in levels.values() if level < 3)))
     legend(figure)
     return figure

@@ -15,7 +15,7 @@ from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from matplotlib.path import Path
 
-from climapred.grid import Grid
+from climapred.grid import Grid, cell_edges, on_sphere
 from climapred.plot import outlines
 from climapred.plot.figures import MUTED, degrees
 
@@ -132,8 +132,8 @@ class MapView(View):
     def _rim(self) -> np.ndarray:
         """The outline of the cells, in the projection."""
         if self.grid.regular:
-            south, north = np.clip(_edges(self.grid.y)[[0, -1]], -90, 90)
-            self.box = (south, north, *_edges(self.grid.x)[[0, -1]])
+            south, north = np.clip(cell_edges(self.grid.y)[[0, -1]], -90, 90)
+            self.box = (south, north, *cell_edges(self.grid.x)[[0, -1]])
         else:
             self.box = (self.south, self.north, self.west, self.east)
         south, north, west, east = self.box
@@ -215,31 +215,20 @@ def cells_at(grid: Grid, latitude: np.ndarray, longitude: np.ndarray, reach: flo
         middle = (grid.x[0] + grid.x[-1]) / 2
         where = []
         for axis, values in ((grid.y, latitude), (grid.x, (longitude - middle + 180) % 360 - 180 + middle)):
-            edges = _edges(axis)
+            edges = cell_edges(axis)
             low, high = axis[[0, -1]] + reach * (edges[[0, -1]] - axis[[0, -1]])
             known &= (values >= low) & (values <= high)
             where.append(np.searchsorted(edges[1:-1], values))
         return np.where(known, where[0] * grid.x.size + where[1], -1)
     from scipy.spatial import KDTree
 
-    centres = _on_sphere(*grid.places)
+    centres = on_sphere(*grid.places)
     sizes = np.sqrt(sum(np.square(np.gradient(centres, axis=axis)).sum(axis=-1) for axis in (0, 1))).ravel()
     placed = np.flatnonzero(np.isfinite(centres).all(axis=-1))
     tree = KDTree(centres.reshape(-1, 3)[placed], balanced_tree=False, compact_nodes=False)
-    distance, nearest = tree.query(_on_sphere(latitude, longitude), distance_upper_bound=np.nanmax(sizes))
+    distance, nearest = tree.query(on_sphere(latitude, longitude), distance_upper_bound=np.nanmax(sizes))
     cells = placed[nearest.clip(max=placed.size - 1)]
     return np.where(known & np.isfinite(distance) & ~(distance > 0.6 * reach * sizes[cells]), cells, -1)
-
-
-def _on_sphere(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
-    latitude, longitude = np.radians(latitude), np.radians(longitude)
-    radius = np.cos(latitude)
-    return np.stack([radius * np.cos(longitude), radius * np.sin(longitude), np.sin(latitude)], axis=-1)
-
-
-def _edges(axis: np.ndarray) -> np.ndarray:
-    padded = np.pad(axis, 1, mode="reflect", reflect_type="odd")
-    return (padded[1:] + padded[:-1]) / 2
 
 
 def _longitude_range(longitude: np.ndarray) -> tuple[float, float]:

@@ -10,10 +10,10 @@ import xarray as xr
 
 from climapred import times
 from climapred import variables as vocabulary
-from climapred.data import conventions, files, timeline
+from climapred.data import archives, conventions, files, timeline
 from climapred.data.chunking import chunked
 from climapred.errors import DataError, unknown
-from climapred.grid import Grid
+from climapred.grid import Grid, space_dims
 from climapred.verification.cases import check_grids
 
 # Each axis by its CF standard name, then by the names that tools give it.
@@ -33,7 +33,7 @@ def open_forecast(source: Any, variables: str | Sequence[str] | None = None) -> 
 
     Space, names and units are as `climapred.open` gives them, and `valid_time` is added.
     """
-    wanted = [variables] if isinstance(variables, str) else list(variables or ())
+    wanted = vocabulary.listed(variables)
     pieces: dict[str, list[xr.DataArray]] = defaultdict(list)
     offered: dict[str, None] = {}
     attrs: dict[Hashable, Any] = {}
@@ -54,11 +54,12 @@ def open_forecast(source: Any, variables: str | Sequence[str] | None = None) -> 
         raise DataError("The forecast holds no variable on a grid with a start and a lead time.")
     forecast = _join({name: pieces[name] for name in (_matching(list(pieces), wanted) or pieces)})
     forecast = forecast.squeeze("member", drop=True) if forecast.sizes.get("member") == 1 else forecast
-    order = [dim for dim in ("sequence", *_AXES, *conventions.space_dims(forecast)) if dim in forecast.dims]
+    order = [dim for dim in ("sequence", *_AXES, *space_dims(forecast)) if dim in forecast.dims]
     forecast = forecast.transpose(*order).assign_attrs(attrs)
     if "sequence" in forecast.dims:  # unlabelled runs keep their numbers when some are selected
         forecast = forecast.assign_coords(sequence=forecast["sequence"].values)
-    return forecast.assign_coords(valid_time=(("init_time", "lead_time"), _valid_times(forecast)))
+    valid = times.valid_times(forecast["init_time"].values, forecast["lead_time"])
+    return forecast.assign_coords(valid_time=(("init_time", "lead_time"), valid))
 
 
 def to_weatherbench2(forecast: Any) -> xr.Dataset:
@@ -134,7 +135,7 @@ def _name_axes(ds: xr.Dataset) -> xr.Dataset:
     axes = {"init_time": (init, starts, {}), "lead_time": (lead, leads, attrs)}
     axes |= {"member": (member, np.atleast_1d(ds[member].values), {})} if member else {}
     renamed = {ds[old].dims[0]: axis for axis, (old, _, _) in axes.items() if ds[old].dims}
-    kept = {"sequence", "latitude", "longitude", *conventions.space_dims(ds)}
+    kept = {"sequence", "latitude", "longitude", *space_dims(ds)}
     coords: dict[Hashable, Any] = {name: ds.variables[name] for name in ds.coords if name in kept}
     for axis, (old, values, extra) in axes.items():
         coords[axis] = (axis, values, extra) if ds[old].dims else ((), values.reshape(()), extra)
@@ -163,7 +164,7 @@ def _read(source: Any) -> Iterator[xr.Dataset]:
         yield source
     elif isinstance(source, str | os.PathLike):
         for path in files.locate(source):
-            yield from files.read(path)
+            yield from archives.read(path)
     elif isinstance(source, list | tuple):
         for item in source:
             yield from _read(item)
@@ -272,12 +273,3 @@ def _concat(parts: list[xr.DataArray], axis: str) -> xr.DataArray:
         found = f"has {axis} {index[index.duplicated()][0]} twice" if index.size else f"has no {axis}"
         raise DataError(f"The forecast's {whole.name} {found}. Each must come exactly once.")
     return whole if index.is_monotonic_increasing or axis == "member" else whole.sortby(axis)
-
-
-def _valid_times(forecast: xr.Dataset) -> np.ndarray:
-    starts, leads = forecast["init_time"].values[:, None], forecast["lead_time"].values
-    if leads.dtype.kind == "m":
-        return times.Step(1).shift(starts, leads // np.timedelta64(1, "s"))
-    return times.Step(1, "month" if forecast["lead_time"].attrs["units"] == "months" else "frame").shift(
-        starts, leads
-    )

@@ -11,7 +11,7 @@ import xarray as xr
 from climapred.data import conventions
 from climapred.data.regions import Region
 from climapred.errors import DataError, SettingsError, unknown
-from climapred.grid import TOLERANCE, Grid
+from climapred.grid import Grid
 
 # South, north, west, east.
 NAMED = {
@@ -107,6 +107,4 @@ def _mask(grid: Grid, region: Any) -> np.ndarray:
         if region.strip().lower() not in NAMED:
             raise SettingsError(f"{unknown('region', region, NAMED)} Or give a box: alps=43,49,5,17.")
         region = NAMED[region.strip().lower()]
-    box, (latitude, longitude) = Region.parse(region), grid.places
-    inside = (latitude >= box.south - TOLERANCE) & (latitude <= box.north + TOLERANCE)
-    return inside & ((longitude - box.west + TOLERANCE) % 360 <= box.width + 2 * TOLERANCE)
+    return Region.parse(region).holds(grid)

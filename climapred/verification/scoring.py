@@ -134,7 +134,9 @@ def score(
     lead = first["lead_time"].variable
     scores = scores.assign_coords(lead_time=lead, unit=("variable", np.array(units, object)))
     results.annotate(scores, units)
-    notes += [normal.caveat, *_remarks(scores, forecasts, cases, intervals)]
+    beyond = times.to_numbers(cases.valid_times) > times.to_numbers(observed["time"].values[-1:])
+    notes += [normal.caveat, *_gaps(scores, beyond, len(names) * places.sizes.sum())]
+    notes += _remarks(scores, forecasts, cases, intervals)
     scores.attrs = {
         "climapred_scores_version": FORMAT_VERSION,
         "starts": len(cases.start),
@@ -241,13 +243,21 @@ def _windows(windows: int | Sequence[int] | None, grid: Grid) -> tuple[int, ...]
     return widths
 
 
+def _gaps(scores: xr.Dataset, beyond: np.ndarray, cells: int) -> list[str]:
+    """What was left out. `beyond` marks the `(case, lead)` past the truth's end, of `cells` values each."""
+    notes = []
+    if late := int(beyond.any(axis=1).sum()):
+        notes.append(f"The truth ends before the last leads of {late:,} start{'s' * (late > 1)}.")
+    if missing := int(scores["missing"].sum()) - int(beyond.sum() * cells):
+        notes.append(f"{missing:,} values are left out for all models, for lack of truth or of a baseline.")
+    return notes
+
+
 def _remarks(
     scores: xr.Dataset, forecasts: dict[str, xr.Dataset], cases: Cases, intervals: bool
 ) -> list[str]:
     """What a reader must know before trusting the numbers."""
     notes = []
-    if missing := int(scores["missing"].sum()):
-        notes.append(f"{missing:,} values are left out for all models, for lack of truth or of a baseline.")
     for model, ds in forecasts.items():
         if holes := int(scores["holes"].sel(model=model).sum()):
             notes.append(

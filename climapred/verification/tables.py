@@ -95,8 +95,19 @@ def verdict(panel: xr.Dataset, model: str, baseline: str) -> str:
     return words if tested.any() else f"{words} Without an interval, this may be luck."
 
 
-def summary(scores: xr.Dataset, verdicts: bool = False) -> str:
-    """A short table of each variable's RMSE by lead, beside the baselines, and the notes that go with it."""
+class _Text(str):
+    """Shows itself as it prints, at a prompt or as the last line of a notebook's cell."""
+
+    __repr__ = str.__str__
+
+
+def summary(scores: xr.Dataset, verdicts: bool = True) -> str:
+    """Each variable's RMSE by lead beside the baselines, the verdict in words, and the notes, as text.
+
+    Examples
+    --------
+    >>> print(summary(score("forecast.zarr", "era5/")))
+    """
     blocks = []
     for title, panel in panels(scores):
         unit = f" in {panel['unit'].item()}" if panel["unit"].item() else ""
@@ -111,7 +122,7 @@ def summary(scores: xr.Dataset, verdicts: bool = False) -> str:
         lines += [verdict(panel, *pair) for pair in pairs(panel) if verdicts]
         blocks.append("\n".join(lines))
     notes = scores.attrs.get("notes")
-    return "\n\n".join(blocks) + (f"\n{notes}" if notes else "")
+    return _Text("\n\n".join(blocks) + (f"\n{notes}" if notes else ""))
 
 
 def numbers(values: np.ndarray) -> list[str]:

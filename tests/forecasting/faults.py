@@ -21,8 +21,9 @@ import numpy as np
 import xarray as xr
 
 from climapred import cluster
+from climapred.data import sizes
 from climapred.errors import ClimapredError, StoreError
-from climapred.forecasting import capacity, folders, rollout, staging
+from climapred.forecasting import folders, rollout, staging
 from climapred.forecasting.store import write
 from tests.forecasting.models import Drift, Logged, held, read
 from tests.records import weather
@@ -200,7 +201,7 @@ def fill_small_disk(folder):
         path = fresh(folder / "store", [10])
         ballast.write_bytes(bytes(shutil.disk_usage(folder).free - 4096 * room))
         # As when the disk fills up after the job has checked it.
-        with mock.patch.object(capacity, "check_disk"), suppress(StoreError):
+        with mock.patch.object(sizes, "check_room"), suppress(StoreError):
             write(forecast, path)
         ballast.unlink()
         found = held(path, DATA)

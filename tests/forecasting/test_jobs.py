@@ -249,3 +249,10 @@ def test_the_shipped_jobs_are_valid_with_their_commented_keys_too(path, tmp_path
 def test_the_manual_explains_every_key():
     manual = (ROOT / "docs/jobs.md").read_text()
     assert [key for key in Job.model_fields if f"`{key}`" not in manual] == []
+
+
+def test_paths_may_hold_environment_variables_that_are_set(site, monkeypatch):
+    monkeypatch.setenv("CLIMAPRED_SITE", "/srv")
+    assert Job.read(site.job(data="${CLIMAPRED_SITE}/in")).data == ["/srv/in"]
+    with pytest.raises(SettingsError, match=r"needs \$CLIMAPRED_UNSET, which is not set"):
+        Job.read(site.job(out="$CLIMAPRED_UNSET/f.zarr"))

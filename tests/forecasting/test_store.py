@@ -9,10 +9,12 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from climapred.data import archives
 from climapred.errors import DataError, StoreError, TryAgainLater
 from climapred.forecasting import folders, rollout, schema, staging
 from climapred.forecasting.rollout import forecast
 from climapred.forecasting.store import ForecastStore, write
+from climapred.verification.layouts import open_forecast
 from tests.forecasting.models import Drift, held, read
 from tests.records import weather
 
@@ -76,6 +78,38 @@ def test_selecting_by_time_works_after_an_earlier_start_is_filled_in(path, monke
     assert held(path, DATA) == [5, 8, 12]
     assert read(path).sel(init_time=slice("2020-01-02", "2020-01-03")).sizes["init_time"] == 2
     assert (path / "README").read_text() == "mine"
+
+
+def test_an_open_forecast_keeps_to_its_start_times_while_earlier_ones_are_filled_in(path):
+    write(made(8, 12), path)
+    opened = open_forecast(path)
+    for start in (5, 10, 3):
+        write(made(start), path)
+        np.testing.assert_array_equal(opened.t2m, made(8, 12).t2m)
+
+
+def test_a_fill_in_in_the_middle_of_a_read_changes_no_value(path, monkeypatch):
+    write(made(8, 12), path)
+    opened, order, looks = open_forecast(path), archives._order, []
+
+    def fill_in_after_the_first_look(store):
+        looks.append(order(store))
+        if len(looks) == 1:
+            write(made(5), path)
+        return looks[-1]
+
+    monkeypatch.setattr(archives, "_order", fill_in_after_the_first_look)
+    np.testing.assert_array_equal(opened.t2m, made(8, 12).t2m)
+    assert looks[0] != looks[-1]
+
+
+@pytest.mark.parametrize("other", [{"lead": 3}, {"model": Drift.on(DATA, identity="drift-2")}])
+def test_an_open_forecast_whose_store_was_replaced_says_so(path, other):
+    write(made(8), path)
+    opened = open_forecast(path)
+    write(made(8, **other), path, overwrite=True)
+    with pytest.raises(DataError, match="replaced by other forecasts"):
+        opened.load()
 
 
 def test_a_hindcast_commits_as_it_goes_and_resumes_where_it_stopped(path, monkeypatch):
@@ -204,7 +238,7 @@ def test_a_held_lock_says_try_again_later(path):
 def test_a_forecast_too_large_for_the_disk_is_refused_before_the_model_runs(path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10_000))
     model = Drift.on(DATA)
-    with pytest.raises(StoreError, match=r"needs up to .* on disk"):
+    with pytest.raises(StoreError, match=r"needs .* on disk"):
         write(forecast(DATA, model, init="2020"), path)
     assert not model.batches
     assert not path.exists()

@@ -69,6 +69,18 @@ def test_the_summary_shows_units_baselines_and_counts():
     assert first.split()[-1] == "40"
 
 
+def test_the_summary_shows_itself_with_its_verdicts():
+    assert repr(cp.summary(SCORES)) == str(cp.summary(SCORES))
+    assert "\nThe forecast beats persistence" in repr(cp.summary(SCORES))
+
+
+def test_leads_past_the_end_of_the_truth_are_not_called_missing_values():
+    truth = TRUTH.sel(time=slice(None, FORECAST.init_time.values[-1]))
+    notes = cp.score(FORECAST, truth).notes
+    assert f"ends before the last leads of {FORECAST.sizes['lead_time']} starts" in notes
+    assert "left out" not in notes
+
+
 def test_files_hold_each_score_with_its_interval_unit_and_cases(tmp_path):
     for suffix in tables.SUFFIXES:
         tables.write(SCORES, tmp_path / f"s{suffix}")

@@ -89,3 +89,16 @@ def test_windows_are_exactly_the_unbroken_runs(frames, history, horizon):
         and times[start + horizon] - times[start - history + 1] == history + horizon - 1
     ]
     assert Task(("x",), Step(1, "frame"), history, horizon).starts(times, usable).tolist() == expected
+
+
+@pytest.mark.parametrize("between", ["..", "...", " .. ", "-", " - ", " to ", ":", "/", "\N{EN DASH}"])
+def test_a_period_is_read_as_people_type_it(between):
+    assert Period.parse(f"1990{between}2019") == Period("1990", "2019")
+
+
+def test_a_date_is_never_taken_for_two_years_and_a_wrong_one_is_refused_at_once():
+    days = np.arange("2019-02-27", "2019-03-04", dtype="datetime64[D]")
+    assert Period.parse("2019-0301").holds(days).tolist() == [False, False, True, False, False]
+    assert Period.parse("2019/02/28..2019/03/01").holds(days).tolist() == [False, True, True, False, False]
+    with pytest.raises(SettingsError, match=r"'2019-13' is not a UTC time.*1990\.\.2019"):
+        Period.parse("2019-13..")
