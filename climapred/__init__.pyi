@@ -1,5 +1,7 @@
 from . import nn as nn
 from . import plot as plot
+from .benchmarks.importing import import_checkpoint as import_checkpoint
+from .benchmarks.running import benchmark as benchmark
 from .data.inspection import inspect as inspect
 from .data.opening import open as open
 from .data.preparing import prepare as prepare

@@ -15,7 +15,7 @@ from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 from climapred import __version__
 from climapred.errors import ClimapredError, Interrupted
 
-COMMANDS = ("forecast", "train", "score", "plot", "inspect", "fetch", "prepare", "run")
+COMMANDS = ("forecast", "train", "score", "plot", "inspect", "fetch", "prepare", "run", "benchmark", "import")
 
 _HELP = """From your own gridded data to a trained, verified forecast.
 
@@ -38,7 +38,7 @@ for _order, _name in enumerate(COMMANDS):
     _module = importlib.import_module(f"climapred.cli.{_name}")
     # --truth takes all the words after it, so its commands show their arguments first.
     _usage = f"Usage: climapred {_name} {_module.USAGE}" if hasattr(_module, "USAGE") else None
-    app.command(getattr(_module, _name), sort_key=_order, usage=_usage)
+    app.command(getattr(_module, _name.replace("import", "import_")), sort_key=_order, usage=_usage)
 app.register_install_completion_command(help="Set up Tab completion in your shell's start-up file.")
 
 

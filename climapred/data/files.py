@@ -7,7 +7,7 @@ import re
 import tempfile
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -39,7 +39,7 @@ _SIGNATURES = {b"CDF": "netcdf", b"\x89HDF": "netcdf", b"PK\x03\x04": "zip", b"\
 ZARR_MARKS = (".zgroup", ".zmetadata", "zarr.json")
 CUBE_KEY, CUBE_VERSION = "climapred_cube_version", 1
 _SPLIT = re.compile(r"\.npz#\w+$")
-_FORMATS = "NetCDF, Zarr, GRIB, traffic HDF5, NumPy or a ZIP of these"
+_FORMATS = "NetCDF, Zarr, GRIB, traffic HDF5, NumPy, a ZIP of these, video or pictures"
 
 
 def cache_folder() -> Path:
@@ -69,14 +69,14 @@ def locate(source: Any) -> list[str]:
     if not text or not path.exists():
         matches = sorted(glob.glob(str(path), recursive=True)) if text else []  # noqa: PTH207
         # A wide pattern also catches notes and index files.
-        matches = [m for m in matches if Path(m).is_dir() or _is_data(Path(m))] or matches
+        matches = [m for m in matches if Path(m).is_dir() or is_data(Path(m))] or matches
         if not matches:
             raise DataError(
                 f"There is no file or folder {text!r}. Check the path; it is read from {Path.cwd()}."
             )
         return locate(matches)
     if path.is_dir() and not _is_zarr(path):
-        if not (inside := list(_walk(path))):
+        if not (inside := list(walk(path, lambda file: is_data(file) and not _is_unpacked(file)))):
             raise DataError(f"The folder {text} holds no data files. It needs {_FORMATS}.")
         return locate(inside)
     return locate(_unpack(path)) if kind(str(path)) == "zip" else [str(path.absolute())]
@@ -220,17 +220,19 @@ def _is_zarr(folder: Path) -> bool:
     return any((folder / mark).exists() for mark in ZARR_MARKS)
 
 
-def _walk(folder: Path) -> Iterator[Path]:
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith((".", "__MACOSX")):
-            continue
-        if path.is_dir():
-            yield from [path] if _is_zarr(path) else _walk(path)
-        elif _is_data(path) and not _is_unpacked(path):
-            yield path
+def walk(path: Path, wanted: Callable[[Path], bool]) -> Iterator[Path]:
+    """The Zarr stores and the `wanted` files at or under `path`, in order. Hidden ones are passed over."""
+    if not path.is_dir():
+        yield from [path] * wanted(path)
+    elif _is_zarr(path):
+        yield path
+    else:
+        for inner in sorted(path.iterdir()):
+            if not inner.name.startswith((".", "__MACOSX")):
+                yield from walk(inner, wanted)
 
 
-def _is_data(path: Path) -> bool:
+def is_data(path: Path) -> bool:
     """By its suffix or, for names such as gfs.t00z.pgrb2.0p25.f000 that have none, by its first bytes."""
     if path.suffix.lower() in SUFFIXES:
         return True

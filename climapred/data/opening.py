@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 
 from climapred import times
-from climapred.data import arrays, catalogue, conventions, files, stacking, timeline, traffic
+from climapred.data import arrays, catalogue, conventions, files, stacking, timeline, traffic, video
 from climapred.data.chunking import chunked
 from climapred.data.joining import join
 from climapred.data.regions import Region
@@ -38,7 +38,7 @@ def open(
     ----------
     source
         A file, folder, glob, URL or source name, an xarray object, or a list of these. Or an array laid out
-        as `([sequence], time, [channel], y, x)`.
+        as `([sequence], time, [channel], y, x)`. Videos and folders of pictures open as clips.
     variables
         The variables to keep, under any of their names. For a bare array, the names of its channels.
     period
@@ -104,7 +104,7 @@ def _read(source: Any, wanted: list[str], period: Any) -> Iterator[xr.Dataset]:
         yield source
     elif isinstance(source, list | tuple) and source:
         paths = [item for item in source if _is_path(item)]
-        yield from stacking.read(files.locate(paths))
+        yield from _read_paths(paths)
         for item in source:
             if not _is_path(item):
                 yield from _read(item, wanted, period)
@@ -119,13 +119,18 @@ def _read(source: Any, wanted: list[str], period: Any) -> Iterator[xr.Dataset]:
             raise DataError(
                 f"There is no file or folder {source!r}. {unknown('source', source, catalogue.SOURCES)}"
             )
-        yield from stacking.read(files.locate(source))
+        yield from _read_paths([source])
     elif isinstance(source, str):
         yield from catalogue.read(source, wanted, period)
     else:
         raise DataError(
             f"Cannot open {source!r:.80}. Give a path, a URL, a source name, an xarray object or an array."
         )
+
+
+def _read_paths(paths: list[Any]) -> Iterator[xr.Dataset]:
+    clips = video.find(paths)
+    return video.read(clips) if clips else stacking.read(files.locate(paths))
 
 
 def _is_path(source: Any) -> bool:

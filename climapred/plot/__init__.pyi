@@ -1,3 +1,4 @@
+from .clips import frames as frames
 from .curves import ranks as ranks
 from .curves import skill as skill
 from .curves import spectra as spectra

@@ -32,6 +32,7 @@ class Material:
     val: np.ndarray
     statistics: Statistics
     left_out: int
+    bounded: bool  # whether forecasts are to keep physical bounds
 
     @classmethod
     def of(cls, ds: xr.Dataset, task: Task, options: Options, *, validated: bool) -> Self:
@@ -58,7 +59,10 @@ class Material:
         if left_out:
             log.warning("Left out %s windows that span a gap or a bad step.", f"{left_out:,}")
         train, val = train & found.usable, val & found.usable
-        return cls(record, task, train, val, found.statistics(np.flatnonzero(train)), left_out)
+        statistics = found.statistics(np.flatnonzero(train))
+        if not options.recipe.standardise:
+            statistics = statistics._replace(mean=0 * statistics.mean, std=np.ones_like(statistics.std))
+        return cls(record, task, train, val, statistics, left_out, options.recipe.bounds)
 
     def starts(self, split: np.ndarray, ahead: int | None = None) -> np.ndarray:
         return self.task.starts(self.record.times, split, ahead)

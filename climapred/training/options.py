@@ -1,5 +1,6 @@
 """Everything that can be set about a training run, from keywords, a settings file or a preset."""
 
+import itertools
 import os
 import re
 from collections.abc import Mapping
@@ -10,9 +11,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 
 from climapred import settings
 from climapred.errors import SettingsError, unknown
+from climapred.models.baselines import BASELINES
 from climapred.times import Period, duration_seconds
 
 PRESETS = Path(__file__).parents[1] / "presets"
+FAMILIES = ("predformer", "simvp", "gsta", "tau", "original")
 
 Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
@@ -38,6 +41,7 @@ class Network(Section):
     feed_forward: str | None = None
     positions: str | None = None
     drop_path_schedule: str | None = None
+    scrambled: bool | None = None
     local: bool | None = None
     spatial_dim: Count | None = None
     temporal_dim: Count | None = None
@@ -58,6 +62,8 @@ class Recipe(Section):
     corrects: Literal["best", "linear", "persistence", "climatology", "nothing"] = "best"
     frames: Count = 1
     stem: Annotated[int, Field(ge=0, le=4096)] | None = None
+    standardise: bool = True
+    bounds: bool = True
     forcings: bool = True
     jitter: bool = True
     area_weights: bool = True
@@ -84,13 +90,23 @@ class Options(Section):
     train: str | None = None
     val: str | None = None
     max_time: str | None = None
-    epochs: Annotated[int, Field(ge=1)] | None = None
+    epochs: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     device: str = "auto"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     memory: int | str | None = None
     network: Network = Network()
     recipe: Recipe = Recipe()
+
+    @field_validator("model")
+    @classmethod
+    def _any_case(cls, model: str) -> str:
+        return model.lower() if model.lower() in ("predformer", "simvp", *BASELINES) else model
+
+    @field_validator("train", "val", mode="before")
+    @classmethod
+    def _a_pair(cls, period: Any) -> Any:
+        return str(Period.parse(period)) if isinstance(period, list) else period
 
     @field_validator("max_time")
     @classmethod
@@ -111,13 +127,39 @@ def held_clips(val: str | None) -> int:
     return int(match[1]) if match else 0
 
 
+class _Presets(Section):
+    """One file of presets. A network's section adds to `shared`, and a small one to that."""
+
+    shared: Options = Options()
+    predformer: Options = Options()
+    simvp: Options = Options()
+    gsta: Options = Options()
+    tau: Options = Options()
+    original: Options = Options()
+    small_predformer: Options = Options()
+    small_simvp: Options = Options()
+
+
+def presets() -> dict[str, tuple[str, str, bool]]:
+    """The data set and the network of each preset, and whether it is cut down for a CPU."""
+    sets = sorted(path.stem for path in PRESETS.glob("*.yaml") if path.stem != "papers")
+    kinds = itertools.product(sets, FAMILIES, (False, True))
+    return {f"{name}-{family}{'-small' * small}": (name, family, small) for name, family, small in kinds}
+
+
+def _preset_layers(preset: str) -> list[Options]:
+    if preset not in (known := presets()):
+        raise SettingsError(unknown("preset", preset, [name for name in known if not known[name][2]]))
+    name, family, small = known[preset]
+    both = [settings.read(PRESETS / f"{stem}.yaml", _Presets) for stem in ("papers", name)]
+    sections = ["shared", family] + [f"small_{getattr(both[0], family).model}"] * small
+    return [getattr(file, section) for section in sections for file in both]
+
+
 def gather(preset: str | None, config: str | os.PathLike[str] | None, keywords: Mapping[str, Any]) -> Options:
     """Merge the three sources. Keywords win over the file, and the file over the preset."""
-    presets = sorted(path.stem for path in PRESETS.glob("*.yaml"))
-    if preset is not None and preset not in presets:
-        raise SettingsError(unknown("preset", preset, presets))
-    paths = [path for path in (preset and PRESETS / f"{preset}.yaml", config) if path]
-    layers = [settings.read(path, Options) for path in paths]
+    layers = [] if preset is None else _preset_layers(preset)
+    layers += [settings.read(config, Options)] if config else []
     given = {key: value for key, value in keywords.items() if value is not None}
     layers.append(settings.check(given, Options, "train"))
     merged: dict[str, Any] = {}

@@ -296,7 +296,6 @@ def test_variables_name_the_channels_of_an_array():
         (weather(3).isel(time=[]), "time axis is empty"),
         (weather(3).assign_coords(time=[0.5, 1.0, 1.5]), "no date in their units"),
         ([weather(3), weather(3, (5, 9))], "different grids"),
-        (np.zeros((5, 32, 32, 3)), "channels last"),
         (np.zeros((5, 5)), "shape"),
         ("nowhere/*.nc", "no file or folder"),
         ([], "Cannot open"),

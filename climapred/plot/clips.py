@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
 from climapred import variables as vocabulary
+from climapred.data.arrays import COLOURS, GREY
 from climapred.errors import DataError
 from climapred.grid import Grid
 from climapred.plot.fields import _Film
@@ -20,7 +21,6 @@ from climapred.plot.sheets import Scale
 from climapred.verification.layouts import open_forecast
 from climapred.verification.tables import spaced_leads
 
-COLOURS = ("red", "green", "blue")
 _COLUMNS, _MOST_FRAMES = 10, 120
 
 
@@ -61,7 +61,7 @@ def frames(
 
 def is_video(names: Sequence[Any]) -> bool:
     """Whether these variables are the channels of pictures."""
-    return set(names) in ({"grey"}, set(COLOURS))
+    return set(names) in (set(GREY), set(COLOURS))
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ class Clip:
 
     @property
     def _pictures(self) -> bool:
-        return self.name in ("grey", *COLOURS)
+        return self.name in GREY + COLOURS
 
     @property
     def _error(self) -> np.ndarray:
