@@ -2,9 +2,9 @@
 
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from cyclopts import Parameter
+from climapred.cli.flags import Place, Places, Variables
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -16,9 +16,9 @@ STARTER = Path(__file__).parents[1] / "presets" / "starter.safetensors"
 
 def forecast(
     *,
-    variables: Annotated[list[str] | None, Parameter(name="--var")] = None,
-    data: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
-    model: str | None = None,
+    variables: Variables = None,
+    data: Places = None,
+    model: Place | None = None,
     init: str | None = None,
     lead: str | None = None,
     members: int | None = None,
@@ -28,7 +28,7 @@ def forecast(
     precision: Literal["auto", "float32", "bfloat16"] = "auto",
     workers: int | None = None,
     scheduler: str | None = None,
-    out: str = "forecast.zarr",
+    out: Place = "forecast.zarr",
     overwrite: bool = False,
 ) -> None:
     """Forecast from gridded data into a Zarr store.
@@ -36,7 +36,11 @@ def forecast(
     With no data, a bundled model forecasts a bundled sample. With no model file, one is fitted and saved
     beside the store first. In both cases a map is drawn too.
 
-    Example: `climapred forecast --data era5/ --model t2m.safetensors --init 2020 --lead 72h`
+    ```sh
+    climapred forecast --var t2m
+    climapred forecast --data era5/ --var t2m --out first.zarr
+    climapred forecast --data era5/ --model t2m.safetensors --out now.zarr
+    ```
 
     Parameters
     ----------

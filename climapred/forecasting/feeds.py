@@ -1,5 +1,6 @@
 """A job's input: a growing folder or store, or ECMWF's analyses, kept on the model's grid."""
 
+import glob
 import hashlib
 import logging
 from collections.abc import Callable
@@ -23,18 +24,20 @@ from climapred.times import label
 log = logging.getLogger(__name__)
 
 
-def from_files(job: Job, model: Forecaster) -> xr.Dataset:
-    """What has arrived so far."""
+def from_files(job: Job, model: Forecaster) -> tuple[xr.Dataset, str | None]:
+    """What has arrived so far, and why any file of it cannot be read."""
     static = _static(job, model)
-    arrived = _open(job.data, [name for name in model.task.channels if name not in static])
+    arrived, fault = _open(job.data, [name for name in model.task.channels if name not in static])
     if job.regrid:
         arrived = _on_grid(arrived, model.grid, job.regrid)
-    return _joined(arrived, static, ", ".join(job.data))
+    return _joined(arrived, static, ", ".join(job.data)), fault
 
 
 def truth(job: Job, model: Forecaster, names: list[str]) -> xr.Dataset:
     """The job's separate record of what happened."""
-    arrived = _open(job.truth or [], names)
+    arrived, fault = _open(job.truth or [], names)
+    if fault:
+        log.warning("%s", fault)
     return _on_grid(arrived, model.grid, job.regrid) if job.regrid else arrived
 
 
@@ -101,17 +104,39 @@ def _on_grid(data: xr.Dataset, grid: Grid, method: str) -> xr.Dataset:
     return data.interp(places).astype(np.float32).assign_coords(grid.coords)
 
 
-def _open(paths: list[str], names: list[str]) -> xr.Dataset:
+def _open(paths: list[str], names: list[str]) -> tuple[xr.Dataset, str | None]:
+    """The record, in which a file that is half written or damaged is a gap; and what is wrong with it."""
     try:
-        return opening.open(paths, variables=names)
+        return opening.open(paths, variables=names), None
     except DataError:
-        # Files that are absent or half written may yet arrive. Any other fault needs a person.
-        try:
-            for path in files.locate([path for path in paths if not catalogue.is_name(path)]):
-                files.read(path)
-        except DataError as error:
-            raise TryAgainLater(f"The input is not ready. {error}") from error
-        raise
+        faults = {path: _fault(path) for given in paths for path in _entries(given)}
+        if not (found := list(filter(None, faults.values()))):  # so waiting would not help
+            raise
+    fault = found[-1] + f" {len(found) - 1} more files cannot be read." * (len(found) > 1)
+    try:
+        return opening.open([path for path in faults if not faults[path]], variables=names), fault
+    except DataError as error:
+        raise TryAgainLater(f"The input is not ready. {fault}") from error
+
+
+def _entries(source: str) -> list[str]:
+    """The files and stores in a folder or a glob, unopened; or else `source` itself."""
+    found: list[Path] = []
+    for path in map(Path, glob.glob(source, recursive=True)):  # noqa: PTH207
+        if path.is_dir() and not any((path / mark).exists() for mark in files.ZARR_MARKS):
+            found += files.walk(path, files.is_data)
+        elif path.is_dir() or files.is_data(path):
+            found.append(path)
+    return sorted(map(str, found)) or [source]
+
+
+def _fault(source: str) -> str | None:
+    try:
+        for path in [] if catalogue.is_name(source) else files.locate(source):
+            files.read(path)
+    except DataError as error:
+        return str(error)
+    return None
 
 
 def _static(job: Job, model: Forecaster) -> xr.Dataset:

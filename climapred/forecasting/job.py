@@ -119,8 +119,8 @@ class Job(pydantic.BaseModel, extra="forbid"):
         for key in ("out", *_BESIDE):
             if files.is_url(path := getattr(self, key) or ""):
                 raise SettingsError(f"{key} is {path}, but a job cannot write to object stores. Give a path.")
-        if self.scores and Path(self.scores).suffix.lower() not in SUFFIXES:
-            raise SettingsError(f"scores is {self.scores}, but must end in {', '.join(SUFFIXES)}.")
+        if self.scores and Path(self.scores).suffix.lower() not in (suffixes := (*SUFFIXES, ".html")):
+            raise SettingsError(f"scores is {self.scores}, but must end in {', '.join(suffixes)}.")
         if Path(self.out).resolve() in [Path(path).resolve() for path in self.data]:
             raise SettingsError(f"data and out are both {self.out}. Write the forecasts elsewhere.")
         written = [self.out, *([self.scores] if self.scores and self.scores.endswith(".nc") else [])]

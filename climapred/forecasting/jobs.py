@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from climapred import atomic, cluster
+from climapred import cluster
 from climapred.errors import SettingsError, StoreError, TryAgainLater
-from climapred.forecasting import feeds, rollout, schema, starts, status
+from climapred.forecasting import feeds, products, rollout, schema, starts, status
 from climapred.forecasting.job import Job
 from climapred.forecasting.schedule import Schedule
 from climapred.forecasting.store import ForecastStore
@@ -69,9 +69,9 @@ class _Cycle:
         self.held = np.empty(0) if stored is None else stored.init_time.values
 
     def run(self) -> None:
-        data, fault = self._input()
+        data, failure = self._input()
         newest, later_fault = self._newest(data)
-        fault = fault or later_fault
+        fault = " ".join(filter(None, (later_fault, failure)))
         time = data.time.values[newest]
         self.facts["newest_input"] = label(time)
         try:
@@ -79,25 +79,27 @@ class _Cycle:
             fresh = newest if self.schedule.every == 1 else starts.latest(data, self.model.task)
             self.schedule.check_fresh(data.time.values[fresh], self.now)
         except TryAgainLater as error:
-            raise TryAgainLater(f"{error} {fault or ''}".strip()) from None
+            raise TryAgainLater(f"{error} {fault}".strip()) from None
 
         with cluster.engine(self.job.workers, self.job.scheduler, self.job.device):
             added = self._forecast(data, newest)
             stored = self.store.read()
             if stored is not None:
                 self.facts["newest_forecast"] = label(stored.init_time.values[-1])
-                self._draw(stored, added)
-                self._score(stored, data)
+                if self.job.maps:
+                    self.facts["maps"] = products.draw_maps(Path(self.job.maps), stored)
+                if self.job.scores:
+                    self._score(stored, data)
         if fault and not added.size:
             raise TryAgainLater(f"There is nothing new to forecast from. {fault}")
         done = f"Added {added.size} to {self.store.path}: {span(added)}." if added.size else "Nothing new."
-        self.facts["message"] = f"{done} {fault or ''}".strip()
+        self.facts["message"] = f"{done} {fault}".strip()
         log.log(logging.WARNING if fault else logging.INFO, "%s", self.facts["message"])
 
     def _input(self) -> tuple[xr.Dataset, str | None]:
         job, schedule, task = self.job, self.schedule, self.model.task
         if not job.live:
-            data, failure = feeds.from_files(job, self.model), None
+            data, failure = feeds.from_files(job, self.model)
         else:
             feeds.check_live(job, self.model)
 
@@ -109,11 +111,11 @@ class _Cycle:
             cycles = schedule.cycles(self.now)
             since = schedule.back(cycles[-1], schedule.score_window + self.steps)
             data, failure = feeds.from_ecmwf(job, self.model, cycles, enough, since)
-        if self.replay and data.time.dtype.kind == "M":
-            data = data.sel(time=slice(None, self.now))
+        data = self._so_far(data)
         if data.sizes["time"] < task.history:
             raise TryAgainLater(
-                f"The input has {data.sizes['time']} time steps so far, but the model reads {task.history}."
+                f"The input has {data.sizes['time']} time steps so far, but the model reads {task.history}. "
+                f"{failure or ''}".strip()
             )
         return inputs_of(self.model, data), failure
 
@@ -160,68 +162,22 @@ class _Cycle:
             )
         owed = times[starts.whole(data, self.model.task, np.flatnonzero(lacking & (numbers >= first)))]
         if owed.size:
-            self.facts["added"] = self.store.add(
-                rollout.forecast(data, self.model, init=owed, **options)
-            ).added
+            if job.maps:
+                products.owe_maps(Path(job.maps), owed)
+            forecast = rollout.forecast(data, self.model, init=owed, **options)
+            self.facts["added"] = self.store.add(forecast).added
         return owed
 
-    def _draw(self, stored: xr.Dataset, added: np.ndarray) -> None:
-        """A map of each variable for each new forecast, and a copy of the newest under a fixed name."""
-        if not self.job.maps:
-            return
-        times = stored.init_time.values
-        new = np.isin(to_numbers(times), to_numbers(added))
-        for name in self.names:
-            for index in np.union1d(np.flatnonzero(new), len(times) - 1):
-                path = Path(self.job.maps, f"{name}_{label(times[index]).replace(':', '')}.png")
-                if new[index] or not path.exists():
-                    from climapred import plot
-
-                    plot.save(plot.maps(stored[[name]].isel(init_time=[index])), path)
-                    self.facts["maps"].append(str(path))
-            _copy(path, path.with_name(f"{name}_latest.png"))
-
     def _score(self, stored: xr.Dataset, data: xr.Dataset) -> None:
-        """Score the forecasts of the last `score_window` for which truth has come."""
-        if not self.job.scores:
-            return
-        from climapred.verification import scoring, tables
-
         try:
             truth = feeds.truth(self.job, self.model, self.names) if self.job.truth else data[self.names]
         except TryAgainLater as error:
             log.warning("Nothing is scored. %s", error)
             return
-        if self.replay and truth.time.dtype.kind == "M":
-            truth = truth.sel(time=slice(None, self.now))
-        # The window ends where the truth does, which may be months behind the forecasts.
-        times, numbers = truth.time.values, to_numbers(stored.init_time.values)
-        last = starts.last_filled(truth)
-        verified = numbers < to_numbers(times)[last] if last is not None else np.zeros(len(numbers), bool)
-        if verified.any():
-            end = stored.init_time.values[verified][-1]
-            verified &= numbers > to_numbers(np.array([self.schedule.back(end, self.schedule.score_window)]))
-        recent = stored.isel(init_time=np.flatnonzero(verified))
-        if not (verified.any() and np.isin(to_numbers(recent.valid_time.values), to_numbers(times)).any()):
-            log.info("No forecast can be scored yet: the truth has not arrived.")
-            return
-        scores = scoring.score(recent, truth)
-        tables.write(scores, self.job.scores)
-        rmse = scores["rmse"].sel(model="forecast")
-        self.facts["rmse"] = {
-            name: [
-                round(value, 6) if np.isfinite(value) else None for value in rmse.sel(variable=name).values
-            ]
-            for name in self.names
-        }
-        log.info("Scored the forecasts of %s: %s", span(recent.init_time.values), self.job.scores)
+        self.facts |= products.score(self.job, self.schedule, stored, self._so_far(truth))
 
-
-def _copy(source: Path, target: Path) -> None:
-    content = source.read_bytes()
-    if not target.exists() or target.read_bytes() != content:
-        with atomic.replacing(target) as scratch:
-            scratch.write_bytes(content)
+    def _so_far(self, data: xr.Dataset) -> xr.Dataset:
+        return data.sel(time=slice(None, self.now)) if self.replay and data.time.dtype.kind == "M" else data
 
 
 def _moment(now: Any) -> np.datetime64:

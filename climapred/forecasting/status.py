@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 FORMAT = 1
 FORMAT_KEY = "climapred_status_format"
-_CARRIED = ("last_success", "newest_input", "newest_forecast", "rmse")
+_CARRIED = ("last_success", "newest_input", "newest_forecast", "rmse", "scored")
 
 
 @contextmanager
@@ -45,13 +45,14 @@ def reporting(path: Path | None) -> Iterator[dict[str, Any]]:
 def _save(path: Path | None, facts: dict[str, Any]) -> None:
     if path is None:
         return
-    before = _read(path)
+    before = read(path)
     status = {FORMAT_KEY: FORMAT} | {key: before.get(key) for key in _CARRIED} | facts
     with atomic.replacing(path) as scratch:
         scratch.write_text(json.dumps(status, indent=2, allow_nan=False) + "\n", encoding="utf-8")
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read(path: Path) -> dict[str, Any]:
+    """What the status file says, or nothing if there is none yet."""
     try:
         if not path.exists() or not path.stat().st_size:
             return {}

@@ -1,6 +1,7 @@
 import json
 import re
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -126,6 +127,19 @@ def test_input_that_is_not_there_yet_means_try_again_later(site, arrive, cause):
     assert not site.store.exists()
 
 
+@pytest.mark.parametrize("content", [b"", b"\x89HDF\r\n\x1a\n half", b"<html>Not found"])
+@pytest.mark.parametrize("data", ["incoming", "incoming/*.nc"])
+def test_a_damaged_file_is_a_gap_that_is_named_and_does_not_stop_later_cycles(site, content, data):
+    site.deliver(0, 1, 2)
+    site.run(2, data=data)
+    (site.folder / "incoming/003.nc").write_bytes(content)
+    with pytest.raises(TryAgainLater, match=r"003\.nc"):
+        site.run(3, data=data)
+    site.deliver(4, 5, 6)
+    assert "003.nc" in site.run(6, data=data)["message"]
+    assert held(site.store, DATA) == [2, 6]
+
+
 def test_a_held_lock_exits_75_and_logs_json_on_request(site, capsys):
     with ForecastStore(site.store):
         assert cli.main(["run", str(site.job()), "--log-format", "json"]) == 75
@@ -162,6 +176,30 @@ def test_forecasts_are_scored_once_their_truth_has_arrived(site):
     errors = by_hand(DATA.t2m, DATA.time[6:9])[:, 0] - DATA.t2m.values[7:10]
     assert rmse[0] == pytest.approx(np.sqrt(np.average((errors**2).mean(0), weights=weights)), rel=1e-4)
     assert xr.load_dataset(site.folder / "scores.nc").cases.values.ravel().tolist() == [3, 2]
+
+
+def test_scores_are_made_again_only_when_there_is_more_to_score(site):
+    site.deliver(*range(8))
+    site.run(4, scores="s.csv")
+    first = site.run(6, scores="s.csv")["rmse"]
+    assert "rmse" not in site.run(6, scores="s.csv")
+    assert site.status()["rmse"] == first
+    (site.folder / "s.csv").unlink()
+    assert site.run(6, scores="s.csv")["rmse"] == first
+    assert site.run(7, scores="s.csv")["rmse"] != first
+
+
+def test_maps_that_a_killed_cycle_left_undrawn_are_drawn_by_the_next(site, monkeypatch):
+    monkeypatch.setattr(plot, "maps", lambda forecast: forecast)
+    site.deliver(*range(6))
+    site.run(2)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(plot, "save", mock.Mock(side_effect=KeyboardInterrupt))
+        site.run(5, maps="maps")
+    monkeypatch.setattr(plot, "save", lambda _, path: path.write_text("drawn"))
+    site.run(5, maps="maps")
+    stamps = ["2020-01-01T1800", "2020-01-02T0000", "2020-01-02T0600", "latest"]
+    assert sorted(path.name for path in (site.folder / "maps").iterdir()) == [f"t2m_{s}.png" for s in stamps]
 
 
 def test_a_separate_truth_may_lag_or_be_absent(site):
