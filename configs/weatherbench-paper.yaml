@@ -1,4 +1,4 @@
-# The PredFormer paper's split of WeatherBench, on top of its network and recipe:
+# The PredFormer paper's years of WeatherBench, for `train`. `climapred benchmark weatherbench` also scores.
 # climapred train --data weatherbench/2m_temperature --preset weatherbench-predformer --config configs/weatherbench-paper.yaml
 variables: [t2m]
 train: 2010..2015

@@ -161,8 +161,7 @@ def benchmark(
     }
     result = Result(facts, trained, example)
     if paths and leads:
-        save(result.figure(), paths[".png"])
-        save(result.animation(), paths[".gif"])
+        _draw(result, paths)
         result.save(paths[".json"])  # last, so that it marks a finished run
         if spent:
             paths[".checkpoint"].unlink(missing_ok=True)
@@ -181,6 +180,11 @@ def _paths(out: str | os.PathLike[str] | None, overwrite: bool, saves_model: boo
     for suffix in [".json", ".png", ".gif"] + [".safetensors"] * saves_model:
         check_free(paths[suffix], overwrite or (resumes and suffix != ".json"))
     return paths
+
+
+def _draw(result: Result, paths: Mapping[str, Path]) -> None:
+    save(result.figure(), paths[".png"])
+    save(result.animation(), paths[".gif"])
 
 
 def _spent(model: Model, splits: Splits) -> dict[str, Any]:

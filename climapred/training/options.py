@@ -1,5 +1,6 @@
 """Everything that can be set about a training run, from keywords, a settings file or a preset."""
 
+import functools
 import itertools
 import os
 import re
@@ -147,11 +148,16 @@ def presets() -> dict[str, tuple[str, str, bool]]:
     return {f"{name}-{family}{'-small' * small}": (name, family, small) for name, family, small in kinds}
 
 
+@functools.cache
+def _preset_file(stem: str) -> _Presets:
+    return settings.read(PRESETS / f"{stem}.yaml", _Presets)
+
+
 def _preset_layers(preset: str) -> list[Options]:
     if preset not in (known := presets()):
         raise SettingsError(unknown("preset", preset, [name for name in known if not known[name][2]]))
     name, family, small = known[preset]
-    both = [settings.read(PRESETS / f"{stem}.yaml", _Presets) for stem in ("papers", name)]
+    both = [_preset_file("papers"), _preset_file(name)]
     sections = ["shared", family] + [f"small_{getattr(both[0], family).model}"] * small
     return [getattr(file, section) for section in sections for file in both]
 
