@@ -15,6 +15,7 @@ from climapred.grid import space_dims
 CHUNK_BYTES = 4_000_000  # large enough to hide dask's cost per task, small enough to shuffle
 DEFAULT_FILL = 9.969209968386869e36  # what NetCDF puts in masked and unwritten cells
 _LARGEST_BYTES = 128_000_000
+_MOST_FILES = 32  # in a chunk: to read one frame of it, all are opened
 
 
 def chunked(ds: xr.Dataset) -> xr.Dataset:
@@ -77,12 +78,14 @@ def _chunks(field: xr.Variable, space: tuple[str, str]) -> tuple[Any, ...]:
 
 def _within_files(lengths: list[int], most: int) -> tuple[int, ...]:
     """Chunks that begin again with each file, as its stored chunks do. Short files share a chunk."""
-    chunks = [0]
+    chunks, sharing = [0], 0
     for length in lengths:
-        if chunks[-1] + length <= most:
+        if chunks[-1] + length <= most and sharing < _MOST_FILES:
             chunks[-1] += length
+            sharing += 1
         else:
             chunks += [min(most, length - at) for at in range(0, length, most)]
+            sharing = 1
     return tuple(filter(None, chunks))
 
 

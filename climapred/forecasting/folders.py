@@ -1,5 +1,8 @@
 """File-system steps that a crash or a power cut cannot leave half done."""
 
+# ruff: noqa: PTH105, PTH123
+# These run for every chunk, where building a Path costs as much as the call itself.
+
 import ctypes
 import errno
 import os
@@ -8,9 +11,9 @@ import sys
 from pathlib import Path
 
 
-def put(path: Path, content: bytes, *, wait: bool = True) -> None:
+def put(path: str | Path, content: bytes, *, wait: bool = True) -> None:
     """Write a new file, through to the disk. Without `wait`, that is sure only after `sync(path)`."""
-    with path.open("xb") as file:
+    with open(path, "xb") as file:
         file.write(content)
         file.flush()
         if wait or not hasattr(os, "posix_fadvise"):
@@ -19,9 +22,9 @@ def put(path: Path, content: bytes, *, wait: bool = True) -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def move(source: Path, target: Path) -> None:
+def move(source: str | Path, target: str | Path) -> None:
     """Give a file or a folder another name in one step, in place of any file of that name."""
-    source.replace(target)
+    os.replace(source, target)
 
 
 def link(source: str, target: str) -> None:
@@ -31,10 +34,10 @@ def link(source: str, target: str) -> None:
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EIO):
             raise
-        put(Path(target), Path(source).read_bytes())
+        put(target, Path(source).read_bytes())
 
 
-def sync(path: Path) -> None:
+def sync(path: str | Path) -> None:
     """Put a file, or the names in a folder, on the disk."""
     if os.name == "nt":  # where a folder cannot be opened
         return

@@ -1,37 +1,26 @@
-"""Forecasts as lazy datasets: batches of start times, each one dask task."""
+"""`forecast`: from data and a model to a lazy dataset."""
 
-import itertools
 import logging
-import math
 import os
-import uuid
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import dask.array as da
 import numpy as np
 import xarray as xr
-from dask.task_spec import DataNode, List, Task, TaskRef
 
 from climapred import cluster, limits
 from climapred.data import opening
 from climapred.errors import DataError, ModelError, SettingsError, unknown
-from climapred.forecasting import capacity, layout, starts
+from climapred.forecasting import batching, capacity, layout, starts
 from climapred.forecasting.parcel import Parcel
-from climapred.grid import Grid
 from climapred.models.forecaster import Forecaster
 from climapred.models.matching import inputs_of
 from climapred.times import Duration, Step, label, to_numbers
 from climapred.variables import listed, short_name
 
 log = logging.getLogger(__name__)
-
-# A batch is sized by the job alone, never by the machine, so every engine computes the same numbers.
-BATCH_SAMPLES = 32
-BATCH_BYTES = 32_000_000
-COPIES = 4  # of a batch in memory at once: being predicted, being written, and one spare for each
 
 
 def forecast(
@@ -91,16 +80,16 @@ def forecast(
     model = resolve(model)
     outputs = outputs_of(model, variables)
     steps = steps_of(model, lead, members)
-    capacity.check_memory(COPIES * _sample_bytes(model, steps, members), "One start time")
+    capacity.check_memory(batching.COPIES * batching.sample_bytes(model, steps, members), "One start time")
     observed = inputs_of(model, data)
     chosen = starts.choose(observed, model.task, init)
     _check_axes(observed.time.values[chosen], model.task.step, steps)
 
-    small = 8 * _sample_bytes(model, steps, members) <= BATCH_BYTES
+    small = 8 * batching.sample_bytes(model, steps, members) <= batching.BATCH_BYTES
     parcel = Parcel(model, device, precision, small)
     if not cluster.active_client():
         parcel.open()  # a wrong device is refused now, not in mid-computation
-    fields = _fields(parcel, model, observed, chosen, outputs, (steps, members, seed))
+    fields = batching.fields(parcel, model, observed, chosen, outputs, (steps, members, seed))
     coords = layout.time_coords(observed.time.values[chosen], model.task.step, steps)
     coords |= layout.member_coords(members) | model.grid.coords
     if "sequence" in observed.dims:
@@ -198,12 +187,6 @@ def steps_of(model: Forecaster, lead: Duration | int | None, members: int | None
     return steps
 
 
-def _sample_bytes(model: Forecaster, steps: int, members: int | None) -> int:
-    task = model.task
-    frames = task.history * len(task.channels) + steps * (members or 1) * len(task.variables)
-    return 4 * frames * math.prod(model.grid.shape)
-
-
 def _check_axes(times: np.ndarray, step: Step, steps: int) -> None:
     axes = len(times) * steps * (120 if times.dtype.kind == "O" else 24)
     capacity.check_memory(axes, "The forecast's time axes", "Forecast a shorter period at a time")
@@ -213,90 +196,6 @@ def _check_axes(times: np.ndarray, step: Step, steps: int) -> None:
         raise SettingsError(
             f"{steps:,} steps of {step} reach past the dates that NumPy holds. Ask for fewer."
         )
-
-
-def _fields(
-    parcel: Parcel,
-    model: Forecaster,
-    observed: xr.Dataset,
-    chosen: np.ndarray,
-    outputs: list[str],
-    options: tuple[int, int | None, int],
-) -> dict[str, xr.Variable]:
-    """The lazy forecast of each of `outputs`. A task cuts its windows from the chunks that it overlaps."""
-    task, grid = model.task, model.grid
-    steps, members, _ = options
-    windows = chosen[:, None] + task.offsets(0)
-    frames = np.unique(windows)
-    windows, times = np.searchsorted(frames, windows), observed.time.values[chosen]
-    observed = starts.select(observed, frames)
-
-    samples = int(np.clip(BATCH_BYTES // _sample_bytes(model, steps, members), 1, BATCH_SAMPLES))
-    runs = observed.sizes.get("sequence", 1)
-    batches = da.core.normalize_chunks((max(1, samples // len(chosen)), samples), (runs, len(chosen)))
-    channels = [_blocks(observed[name].variable, grid, batches[0]) for name in task.channels]
-    chunk_starts = [np.cumsum([0, *channel.chunks[1]]) for channel in channels]
-
-    token = uuid.uuid4().hex
-    name, model_key = f"forecast-{token}", f"model-{token}"
-    graph: dict[Any, Any] = {model_key: DataNode(model_key, parcel)}
-    for channel in channels:
-        graph.update(channel.__dask_optimize__(channel.dask, channel.__dask_keys__()))
-    for run, (batch, first) in itertools.product(
-        range(len(batches[0])), enumerate(range(0, len(chosen), samples))
-    ):
-        needed, places = np.unique(windows[first : first + samples], return_inverse=True)
-        parts = []
-        for index, (channel, edges) in enumerate(zip(channels, chunk_starts, strict=True)):
-            rows = needed if "time" in observed[task.channels[index]].dims else np.zeros(1, int)
-            homes = np.searchsorted(edges, rows, "right") - 1
-            cuts = []
-            for home in np.unique(homes).tolist():
-                source = TaskRef((channel.name, min(run, channel.numblocks[0] - 1), home, 0, 0))
-                key: tuple[Any, ...] = (f"frames-{token}", run, batch, index, home)
-                graph[key] = Task(key, np.take, source, rows[homes == home] - edges[home], 1)
-                cuts.append(TaskRef(key))
-            parts.append(List(*cuts))
-        key = (name, run, batch, *[0] * (5 if members else 4))
-        when = times[first : first + samples]
-        graph[key] = Task(key, _predict, TaskRef(model_key), List(*parts), places, when, *options)
-
-    inner = (steps, *([members] if members else []), len(task.variables), *grid.shape)
-    chunks = (*batches, *((size,) for size in inner))
-    values = da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), np.float32))
-    dims = ("sequence", "init_time", "lead_time", *(["member"] if members else []), *grid.dims)
-    lone = "sequence" not in observed.dims
-    return {
-        output: xr.Variable(
-            dims[lone:],
-            values[0 if lone else slice(None), ..., task.variables.index(output), :, :],
-            dict(model.attrs.get(output, {})),
-        )
-        for output in outputs
-    }
-
-
-def _blocks(field: xr.Variable, grid: Grid, runs: tuple[int, ...]) -> da.Array:
-    """A field as `(sequence, time, y, x)` in whole frames. An axis that it lacks has length one."""
-    chunks: dict[Any, Any] = dict.fromkeys(grid.dims, -1) | {"sequence": runs, "time": "auto"}
-    if field.chunks:
-        del chunks["time"]
-    field = field.chunk({dim: size for dim, size in chunks.items() if dim in field.dims})
-    axes = ("sequence", "time", *grid.dims)
-    values = field.transpose(*axes, missing_dims="ignore").data
-    return values[tuple(slice(None) if axis in field.dims else None for axis in axes)]
-
-
-def _predict(
-    parcel: Parcel, parts: list[list[np.ndarray]], places: np.ndarray, times: np.ndarray, *options: Any
-) -> np.ndarray:
-    """One batch. `parts` holds each channel's frames, and `places` says which make up each window."""
-    channels = np.broadcast_arrays(*(np.concatenate(cuts, axis=1) for cuts in parts))
-    frames = np.stack(channels, axis=2, dtype=np.float32)
-    frames[np.isinf(frames)] = np.nan
-    history = frames[:, places.reshape(len(times), -1)]
-    values = parcel.predict(history.reshape(-1, *history.shape[2:]), np.tile(times, len(frames)), *options)
-    return values.reshape(len(frames), len(times), *values.shape[1:])
 
 
 def _describe(data: Any, observed: xr.Dataset) -> str:

@@ -21,6 +21,7 @@ INDEX = ".zmetadata"  # all metadata in one file; readers believe it, so replaci
 CHUNK_BYTES = 16_000_000
 TIMES_PER_CHUNK = 8_192
 COMPRESSOR = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1, "blocksize": 0}
+_CODEC = numcodecs.get_codec(COMPRESSOR)
 
 Metadata = dict[str, dict[str, Any]]
 
@@ -38,7 +39,7 @@ class Array:
         """The file of one chunk. Zarr stores a chunk at the edge at full size."""
         if values.shape != self.chunks:
             values = np.pad(values, [(0, a - b) for a, b in zip(self.chunks, values.shape, strict=True)])
-        return bytes(numcodecs.get_codec(COMPRESSOR).encode(np.ascontiguousarray(values, self.dtype)))
+        return bytes(_CODEC.encode(np.ascontiguousarray(values, self.dtype)))
 
     def key(self, slot: int, rest: tuple[Any, ...]) -> str:
         """The name of a chunk, from its number along `init_time` and along the other axes."""
@@ -119,13 +120,12 @@ def empty_store(forecast: xr.Dataset) -> dict[str, bytes]:
     }
     chunks = dict.fromkeys(variables, _chunks(forecast))
     chunks |= {"init_time": (TIMES_PER_CHUNK,), "valid_time": (max(1, TIMES_PER_CHUNK // leads), leads)}
-    codec = numcodecs.get_codec(COMPRESSOR)
     files: dict[str, Any] = {}
     xr.Dataset(variables, coords, forecast.attrs | {FORMAT_KEY: FORMAT}).to_zarr(
         files,
         zarr_format=2,
         consolidated=True,
-        encoding={key: {"chunks": sizes, "compressors": [codec]} for key, sizes in chunks.items()},
+        encoding={key: {"chunks": sizes, "compressors": [_CODEC]} for key, sizes in chunks.items()},
     )
     return {key: content.to_bytes() for key, content in files.items()}
 

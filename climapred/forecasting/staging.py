@@ -1,6 +1,7 @@
 """Compute a forecast in rounds. Each worker writes its own chunks, under names that no reader sees."""
 
 import itertools
+import math
 import time
 import uuid
 import warnings
@@ -129,19 +130,25 @@ def _stage(
         )
     token = uuid.uuid4().hex
     pieces: list[Piece] = []
-    sizes = np.delete(array.chunks, array.axis)
-    for row, start, number in zip(rows, starts, to_numbers(starts).tolist(), strict=True):
-        values = np.take(block, row, array.axis)
-        if not np.isfinite(values).any():
+    each = np.moveaxis(block, array.axis, 0)
+    shape = array.chunks[: array.axis] + array.chunks[array.axis + 1 :]
+    cuts = {
+        (place[0] + offset, *place[1:]): tuple(
+            slice(i * n, (i + 1) * n) for i, n in zip(place, shape, strict=True)
+        )
+        for place in np.ndindex(*-(-np.array(each.shape[1:]) // shape))
+    }
+    for row, start, number in zip(rows.tolist(), starts, to_numbers(starts).tolist(), strict=True):
+        values = each[row]
+        if not (math.isfinite(values.flat[0]) or np.isfinite(values).any()):
             raise DataError(
                 f"The forecast of {array.name} from {label(start)} has no values, only NaN, so it is not "
                 "stored. Check the input and the model."
             )
-        for place in np.ndindex(*-(-np.array(values.shape) // sizes)):
-            chunk = values[tuple(slice(i * n, (i + 1) * n) for i, n in zip(place, sizes, strict=True))]
-            piece = Piece(number, array.name, (place[0] + offset, *place[1:]), f"{token}-{len(pieces)}")
-            folders.put(Path(folder, piece.file), array.encode(np.expand_dims(chunk, array.axis)), wait=False)
-            pieces.append(piece)
+        for place, cut in cuts.items():
+            pieces.append(Piece(number, array.name, place, f"{token}-{len(pieces)}"))
+            chunk = values[(*cut[: array.axis], None, *cut[array.axis :])]
+            folders.put(f"{folder}/{pieces[-1].file}", array.encode(chunk), wait=False)
     for piece in pieces:
-        folders.sync(Path(folder, piece.file))
+        folders.sync(f"{folder}/{piece.file}")
     return pieces

@@ -242,9 +242,10 @@ class _Draft:
     def fill(self, root: Path, pieces: list[staging.Piece], first: int) -> None:
         """Move `pieces` into their slots under `root`, write the times from slot `first` on, and commit."""
         starts = self._with(pieces)
-        for piece, slot in zip(pieces, np.searchsorted(starts, [p.start for p in pieces]), strict=True):
+        slots = np.searchsorted(starts, [piece.start for piece in pieces]).tolist()
+        for piece, slot in zip(pieces, slots, strict=True):
             key = self._arrays[piece.array].key(slot, piece.rest)
-            folders.move(self.stage / piece.file, root / piece.array / key)
+            folders.move(f"{self.stage}/{piece.file}", f"{root}/{piece.array}/{key}")
         for name in ("init_time", "valid_time"):
             array = self._arrays[name]
             rows = array.chunks[0]

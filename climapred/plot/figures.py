@@ -31,12 +31,17 @@ BASELINE_LINES: dict[str, dict[str, Any]] = {
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
+class _Canvas(FigureCanvasAgg):
+    def draw_idle(self, *_: Any, **__: Any) -> None:
+        """There is no screen to refresh, and an animation would draw each frame twice."""
+
+
 class Picture(Figure):
     """A figure that shows itself in a notebook, without pyplot's global state."""
 
     def __init__(self, width: float, height: float, **options: Any) -> None:
         super().__init__((width, height), dpi=DPI, facecolor="white", **options)
-        FigureCanvasAgg(self)
+        _Canvas(self)
 
     def _repr_png_(self) -> bytes:
         return small_png(self, 110)
@@ -87,9 +92,12 @@ def small_png(figure: Figure, dpi: float) -> bytes:
 
 def _in_palette(figure: Figure, dpi: float, palette: Image.Image | None = None) -> Image.Image:
     """The figure in the colours of `palette`, or in the 256 that suit it."""
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="tiff", dpi=dpi)  # uncompressed, and knows its size
-    image = Image.open(buffer).convert("RGB")
+    own, figure.dpi = figure.dpi, dpi
+    try:
+        pixels, size = _Canvas(figure).print_to_buffer()  # savefig would draw twice
+    finally:
+        figure.dpi = own
+    image = Image.frombytes("RGBA", size, pixels).convert("RGB")
     return image.quantize(method=Image.Quantize.MAXCOVERAGE, palette=palette, dither=Image.Dither.NONE)
 
 

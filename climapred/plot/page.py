@@ -11,7 +11,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from climapred import atomic
+from climapred import atomic, progress
+from climapred.data import opening
 from climapred.errors import SettingsError
 from climapred.plot import curves
 from climapred.plot.fields import maps
@@ -40,15 +41,28 @@ def report(
     parts = list(tables.panels(scores))
     if tables.by_cell(scores):
         raise SettingsError(NOT_BY_CELL)
-    sections = [_section(title, part, drawn=n < MOST_DRAWN) for n, (title, part) in enumerate(parts)]
     names = list(dict.fromkeys(part["variable"].item() for _, part in parts))
+    mapped = [] if forecast is None else names[:MOST_DRAWN]
+    if mapped:  # opened once, not once a map
+        forecast, truth = (
+            open_forecast(forecast, mapped),
+            None if truth is None else opening.open(truth, mapped),
+        )
+    sections, pictures = [], []
+    with progress.bar("Drawing", len(parts[:MOST_DRAWN]) + len(mapped)) as update:
+        for number, (title, part) in enumerate(parts):
+            sections.append(_section(title, part, drawn=number < MOST_DRAWN))
+            update(advance=number < MOST_DRAWN)
+        for name in mapped:
+            pictures.append(_picture(maps(forecast, truth, variables=name), f"Maps of {name} by lead"))
+            update(advance=1)
     source = resources.files("climapred.plot").joinpath("page.html").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     page = environment.from_string(source).render(
         names=names,
         sections=sections,
         notes=str(scores.attrs.get("notes", "")).splitlines(),
-        maps=[] if forecast is None else _maps(open_forecast(forecast), truth, names[:MOST_DRAWN]),
+        maps=pictures,
         facts={key: _readable(value) for key, value in scores.attrs.items()},
         conventions=[metrics.describe(name) for name in (*metrics.METRICS, "skill") if name in scores],
     )
@@ -120,10 +134,6 @@ def _scores(part: xr.Dataset, name: str, leads: np.ndarray) -> dict[str, Any]:
         if not np.isnan(values[0, n]).all()
     ]
     return {"title": with_unit(curves.label(name, part), unit_of(name, part["unit"].item())), "rows": rows}
-
-
-def _maps(forecast: xr.Dataset, truth: Any, names: list[str]) -> list[dict[str, Any]]:
-    return [_picture(maps(forecast, truth, variables=name), f"Maps of {name} by lead") for name in names]
 
 
 def _picture(figure: Figure, words: str) -> dict[str, Any]:

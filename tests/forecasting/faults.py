@@ -23,7 +23,7 @@ import xarray as xr
 from climapred import cluster
 from climapred.data import sizes
 from climapred.errors import ClimapredError, StoreError
-from climapred.forecasting import folders, rollout, staging
+from climapred.forecasting import batching, folders, rollout, staging
 from climapred.forecasting.store import write
 from tests.forecasting.models import Drift, Logged, held, read
 from tests.records import weather
@@ -42,7 +42,7 @@ _fork = multiprocessing.get_context("fork")
 
 
 def made(starts, batch=64):
-    with mock.patch.object(rollout, "BATCH_SAMPLES", batch):
+    with mock.patch.object(batching, "BATCH_SAMPLES", batch):
         return rollout.forecast(DATA, Drift.on(DATA), init=DATA.time.values[list(starts)])
 
 
@@ -229,7 +229,7 @@ def kill_a_worker(folder):
     assert cluster.active_client()
     path, log = fresh(folder), Path(folder, "log")
     log.mkdir()
-    with mock.patch.object(rollout, "BATCH_SAMPLES", 4), mock.patch.object(staging, "ROUND_SECONDS", 0):
+    with mock.patch.object(batching, "BATCH_SAMPLES", 4), mock.patch.object(staging, "ROUND_SECONDS", 0):
         write(rollout.forecast(DATA, Doomed.on(DATA, record={"log": log}), init="2020", members=2), path)
     assert (folder / "killed").exists()
     alone = rollout.forecast(DATA, Drift.on(DATA), init="2020", members=2).compute(scheduler="synchronous")

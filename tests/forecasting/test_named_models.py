@@ -6,7 +6,7 @@ import torch
 import xarray as xr
 
 import climapred as cp
-from climapred.forecasting import rollout
+from climapred.forecasting import batching
 from tests.forecasting.models import read
 from tests.records import weather
 
@@ -51,7 +51,7 @@ def test_a_networks_members_are_the_same_at_any_batch_size_and_from_its_file(tmp
     model.save(tmp_path / "m.safetensors")
     options = {"init": "2020-02-01", "lead": "2d", "members": 3}
     whole = cp.forecast(DATA, model, **options)
-    monkeypatch.setattr(rollout, "BATCH_SAMPLES", 1)
+    monkeypatch.setattr(batching, "BATCH_SAMPLES", 1)
     cp.write(cp.forecast(DATA.chunk(time=3), tmp_path / "m.safetensors", **options), tmp_path / "f.zarr")
     xr.testing.assert_equal(read(tmp_path / "f.zarr"), whole)
     assert (whole.t2m.std("member") > 0).all()

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from climapred.errors import DataError, ModelError, SettingsError
-from climapred.forecasting import capacity, rollout, starts
+from climapred.forecasting import batching, capacity, starts
 from climapred.forecasting.rollout import forecast
 from tests.forecasting.models import Drift, by_hand
 from tests.records import weather
@@ -91,7 +91,7 @@ def test_exactly_the_starts_with_a_whole_history_are_forecast_at_any_chunking(dr
     )
     expected = [s for s in range(2, 30) if not {s, s - 1, s - 2} & (dropped | blank)]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(rollout, "BATCH_SAMPLES", batch)
+        patch.setattr(batching, "BATCH_SAMPLES", batch)
         fc = forecast(data, MODEL, init="2020")
     assert indices(fc) == expected
     np.testing.assert_allclose(fc.t2m, by_hand(DATA.t2m, fc.init_time), rtol=1e-6)
@@ -116,7 +116,7 @@ def test_dask_threads_take_turns_at_the_model(monkeypatch):
             busy.release()
             return super().predict(*arguments)
 
-    monkeypatch.setattr(rollout, "BATCH_SAMPLES", 2)
+    monkeypatch.setattr(batching, "BATCH_SAMPLES", 2)
     with dask.config.set(num_workers=4):
         assert forecast(DATA, Jealous.on(DATA), init="2020").t2m.notnull().all()
 
@@ -185,7 +185,7 @@ def test_sequences_are_forecast_apart_and_batched_together(init, batches):
 
 def test_members_depend_on_the_seed_and_not_on_the_batches(monkeypatch):
     whole = forecast(DATA, MODEL, init="2020", members=3, seed=5)
-    monkeypatch.setattr(rollout, "BATCH_SAMPLES", 3)
+    monkeypatch.setattr(batching, "BATCH_SAMPLES", 3)
     part = forecast(DATA.chunk(time=4), MODEL, init="2020-01-05", members=3, seed=5)
     assert part.t2m.dims == ("init_time", "lead_time", "member", "latitude", "longitude")
     xr.testing.assert_identical(part, whole.sel(init_time="2020-01-05"))

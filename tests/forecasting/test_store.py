@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from climapred.data import archives
 from climapred.errors import DataError, StoreError, TryAgainLater
-from climapred.forecasting import folders, rollout, schema, staging
+from climapred.forecasting import batching, folders, schema, staging
 from climapred.forecasting.rollout import forecast
 from climapred.forecasting.store import ForecastStore, write
 from climapred.verification.layouts import open_forecast
@@ -119,7 +119,7 @@ def test_a_hindcast_commits_as_it_goes_and_resumes_where_it_stopped(path, monkey
                 raise KeyboardInterrupt
             return super().predict(history, starts, *options)
 
-    monkeypatch.setattr(rollout, "BATCH_SAMPLES", 2)
+    monkeypatch.setattr(batching, "BATCH_SAMPLES", 2)
     monkeypatch.setattr(staging, "ROUND_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
         write(forecast(DATA, Failing.on(DATA), init="2020"), path)
