@@ -38,7 +38,7 @@ def _on_terminal(progress: Progress) -> Iterator[Callable[[], None]]:
 @contextmanager
 def _in_notebook(progress: Progress) -> Iterator[Callable[[], None]]:
     """Draws into an ordinary output, because rich's own live display needs ipywidgets."""
-    from IPython.display import HTML, DisplayHandle
+    from IPython.display import DisplayHandle
 
     output, drawn, shown = DisplayHandle(), time.monotonic(), False
 
@@ -52,4 +52,4 @@ def _in_notebook(progress: Progress) -> Iterator[Callable[[], None]]:
         yield redraw
     finally:
         if shown:
-            output.update(HTML(""))
+            output.update({"text/plain": ""}, raw=True)

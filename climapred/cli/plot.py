@@ -26,7 +26,7 @@ def plot(
     member: str | None = None,
     sequence: str | None = None,
     at: Degrees = None,
-    kind: Literal["maps", "skill", "ranks", "spectra", "training"] = "maps",
+    kind: Literal["maps", "frames", "skill", "ranks", "spectra", "training"] | None = None,
     metrics: Annotated[list[str] | None, Parameter(name="--metric")] = None,
     cmap: str | None = None,
 ) -> None:
@@ -60,7 +60,8 @@ def plot(
     at
         LATITUDE,LONGITUDE (or ROW,COLUMN): draw the forecast at this place against time, with its ensemble.
     kind
-        What to draw. Skill, ranks and spectra need --truth, or saved scores.
+        What to draw. By default maps, or frames for video. Frames need --truth; skill, ranks and spectra need
+        that or saved scores.
     metrics
         A score for the skill curves, such as rmse, acc or crps.
     cmap
@@ -73,21 +74,27 @@ def plot(
     if not moving and out.suffix.lower() not in STILL_SUFFIXES:
         raise SettingsError(f"Cannot draw into {out}. End the name in .gif, {', '.join(STILL_SUFFIXES)}.")
     saved = _saved_scores(forecast)
-    if kind == "maps":
-        kind = "training" if forecast.endswith(".safetensors") else "skill" if saved or metrics else kind
-    if moving and (at or kind != "maps"):
-        raise SettingsError("Only maps can move. End --out in .png or .pdf.")
+    if kind is None and forecast.endswith(".safetensors"):
+        kind = "training"
+    elif kind is None and (saved or metrics):
+        kind = "skill"
+    elif kind is None:
+        kind = "frames" if truth and not (at or lead or member or cmap) and _is_video(forecast) else "maps"
+    if moving and (at or kind not in ("maps", "frames")):
+        raise SettingsError("Only maps and frames can move. End --out in .png or .pdf.")
+    if not truth and kind not in ("maps", "training") and (kind == "frames" or not saved):
+        raise SettingsError(f"A picture of {kind} needs the truth. Add --truth.")
     scene: dict[str, Any] = {"variables": variables, "init": init, "sequence": sequence}
     figure: Any
     if kind == "training":
         from climapred.models.files import load
 
         figure = draw.training(load(forecast))
+    elif kind == "frames":
+        figure = draw.frames(forecast, truth, moving=moving, **scene)
     elif kind != "maps":
         from climapred.verification.scoring import score
 
-        if not saved and not truth:
-            raise SettingsError(f"A picture of {kind} needs the truth. Add --truth.")
         scores = saved or score(forecast, truth, variables=variables, spectra=kind == "spectra")
         options: dict[str, Any] = {"metrics": metrics} if kind == "skill" else {}
         figure = getattr(draw, kind)(scores, variables=variables, **options)
@@ -105,3 +112,10 @@ def _saved_scores(source: str) -> Any:
     from climapred.verification import tables
 
     return tables.read(source) if tables.holds_scores(source) else None
+
+
+def _is_video(forecast: str) -> bool:
+    from climapred.plot.clips import is_video
+    from climapred.verification.layouts import open_forecast
+
+    return is_video(list(open_forecast(forecast).data_vars))
