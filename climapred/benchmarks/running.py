@@ -125,7 +125,8 @@ def benchmark(
 
     leads, spent, origin = team.current().leads, None, "trained before"
     if not isinstance(trained, Model):
-        chosen = options.model_dump(exclude_unset=True) | {"epochs": (options.epochs or 1) * splits.epoch}
+        chosen = options.model_dump(exclude_unset=True)
+        chosen["epochs"] *= splits.epoch
         chosen |= {"history": request.history, "horizon": request.horizon}
         origin = f"preset {preset}" + ", changed" * bool(network or recipe or config)
         if model != kind:

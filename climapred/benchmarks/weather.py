@@ -47,10 +47,13 @@ def weatherbench(request: Request) -> Splits:
     stamps, hours = ds["time"].values, 6 if many else 1
     task = Task(tuple(folders), Step(hours * 3600, "second"), request.history, request.horizon)
     on_step = stamps.astype("datetime64[h]").astype(int) % hours == 0
-    frames, windows = {}, {}
+    frames: dict[str, np.ndarray] = {}
+    windows = {}
     for split, period in years.items():
         # OpenSTL drops each split's last hour, and then makes no window that ends on the new last step.
         inside = np.flatnonzero(Period.parse(period).holds(stamps))[:-1]
+        if split == "val" and inside.size:  # it takes those steps over, so that the record has no gap
+            inside = np.arange(frames["train"][-1] + 1, inside[-1] + 1)
         frames[split] = inside[on_step[inside]][:-1]
         windows[split] = (
             len(task.starts(stamps[frames[split]])) if len(frames[split]) >= request.length else 0

@@ -57,7 +57,7 @@ class Decoded:
 def find(sources: Sequence[str | os.PathLike[str]]) -> list[Source]:
     """The clips behind paths, folders or globs. There are none beside other data, which pictures may show."""
     clips = defaultdict(set)
-    for text in map(os.fspath, sources):
+    for text in (os.fspath(source) for source in sources):
         if not text or files.is_url(text):
             return []
         changes = None if Path(text).exists() else _CHANGES.search(text)
@@ -215,9 +215,8 @@ def _changed(frame: np.ndarray, source: Source) -> np.ndarray:
     planes = np.moveaxis(frame, -1, 0)
     if source.size is None:
         return planes
-    return np.stack(
-        [Image.fromarray(each).resize(source.size[::-1], Image.Resampling.BOX) for each in planes]
-    )
+    images = (Image.fromarray(each).resize(source.size[::-1], Image.Resampling.BOX) for each in planes)
+    return np.stack([np.asarray(image) for image in images])
 
 
 def _numbers(paths: Sequence[Path]) -> np.ndarray:

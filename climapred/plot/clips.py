@@ -111,7 +111,7 @@ class Clip:
                 self._bar(image, row if name == "Error" else axes[:3], scale)
         for row, steps in ((axes[0], np.arange(1 - len(past), 1)), (axes[1], leads + 1)):
             for ax, step in zip(row, steps, strict=False):
-                ax.set_title(_step(step), fontsize=8, color=MUTED, pad=2)
+                ax.set_title(_step(int(step)), fontsize=8, color=MUTED, pad=2)
         return figure
 
     def animation(self) -> FuncAnimation:

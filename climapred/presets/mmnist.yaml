@@ -10,9 +10,10 @@ simvp: &openstl
 gsta: *openstl
 tau: *openstl
 small_predformer:
-  epochs: 4
+  epochs: 2.5
   network: {patch: 16, dim: 96, head_dim: 24, hidden: 192}
-small_simvp:
-  epochs: 1
-  network: {spatial_dim: 8, spatial_layers: 6}
   recipe: {batch: 8}
+small_simvp:
+  epochs: 0.5
+  network: {spatial_dim: 8, spatial_layers: 6, kernels: [3, 7]}
+  recipe: {batch: 4, learning_rate: 0.01}

@@ -15,6 +15,6 @@ gsta: &openstl
   recipe: {schedule: cosine, warm_up: 0.1, learning_rate: 0.0005}
 tau: *openstl
 small_predformer: &brief
-  epochs: 0.6
+  epochs: 0.5
   recipe: {batch: 32}
 small_simvp: *brief
