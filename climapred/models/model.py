@@ -5,13 +5,14 @@ import hashlib
 import html
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from climapred import limits
 from climapred.errors import ModelError, SettingsError
@@ -79,16 +80,13 @@ class Model:
         frames = (self.task.history, len(self.task.channels), *self.grid.shape)
         if history.shape != (len(starts), *frames):
             raise ModelError(f"The history has shape {history.shape}, not {(len(starts), *frames)}.")
-        hardware, core = self._running
-        size = hardware.micro_batch(core, int(np.prod(frames)))
+        core, size, forecast = self._running
         kept = len(self.task.variables)
         result = np.empty((len(starts), steps, members or 1, kept, *self.grid.shape), np.float32)
 
-        def run(part: slice, noise: torch.Tensor | None = None) -> np.ndarray:
-            given = core.standardise(torch.tensor(history[part]))
-            with hardware.autocast():
-                block = core(given, core.clock(starts[part], steps), steps, noise)
-            return core.physical(block.mean)[:, :, :kept].cpu().numpy()
+        def run(part: slice, *noise: Tensor) -> np.ndarray:
+            given = torch.tensor(history[part], dtype=torch.float32), core.clock(starts[part], steps)
+            return forecast(*given, *noise, steps=steps)[:, :, :kept].cpu().numpy()
 
         if members is None:
             for first in range(0, len(starts), size):
@@ -97,7 +95,7 @@ class Model:
         # Members share their first call of the network, and within the horizon there is no other.
         size = members if core.calls(steps) == 1 else size
         for index, start in enumerate(to_numbers(starts)):
-            noise = self._noise(seed, int(start), members, steps).to(hardware.device)
+            noise = self._noise(seed, int(start), members, steps)
             for first in range(0, members, size):
                 group = run(slice(index, index + 1), noise[first : first + size])
                 result[index, :, first : first + size] = group.swapaxes(0, 1)
@@ -136,18 +134,25 @@ class Model:
         return {name: value for name, value in vars(self).items() if name != "_running"}
 
     @cached_property
-    def _running(self) -> tuple[Hardware, Core]:
+    def _running(self) -> tuple[Core, int, Callable[..., Tensor]]:
+        """The core as it is run, how many samples it takes at once, and the function that runs it."""
         hardware = Hardware.choose(self.device, self.precision)
-        return hardware, hardware.frozen(self.core)
+        core = hardware.frozen(self.core)
 
-    def _noise(self, seed: int, start: int, members: int, steps: int) -> torch.Tensor:
+        def forecast(history: Tensor, clock: Tensor, noise: Tensor | None = None, *, steps: int) -> Tensor:
+            return core.physical(core(core.standardise(history), clock, steps, noise).mean)
+
+        size = hardware.micro_batch(core, self.task.history * core.seen.numel())
+        return core, size, hardware.inference(core, forecast)
+
+    def _noise(self, seed: int, start: int, members: int, steps: int) -> Tensor:
         if seed < 0:
             raise SettingsError(f"seed is {seed}, but must be 0 or more.")
         shape = (self.core.calls(steps), self.core.architecture.wrapping["patterns"])
         streams = (np.random.default_rng([seed, start % 2**64, member]) for member in range(members))
         return torch.from_numpy(np.stack([stream.standard_normal(shape, np.float32) for stream in streams]))
 
-    def _contents(self) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
+    def _contents(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         description = {
             "name": self.name,
             "task": dataclasses.asdict(self.task),

@@ -8,7 +8,7 @@ import functools
 import math
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import torch
 from einops import rearrange
@@ -19,6 +19,7 @@ Packs = dict[Any, Any]
 """A frozen layer's weights, in the forms in which they have been needed so far."""
 
 _LANES = 16  # float32 values in a vector register; a narrower group of channels leaves lanes idle
+_USUAL_ROWS = 1024
 _LONGEST_WAVE = 64  # cells; transformed weights grow with the side of the grid
 
 
@@ -31,6 +32,7 @@ _switch = _Switch()
 
 @contextlib.contextmanager
 def enabled() -> Iterator[None]:
+    _keep_freed_memory()
     before, _switch.on = _switch.on, True
     try:
         yield
@@ -50,15 +52,16 @@ def working_type(x: Tensor) -> torch.dtype:
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None, packs: Packs) -> Tensor:
     dtype = working_type(x)
     if dtype not in packs:
-        packs[dtype] = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), x[..., 0].numel())
-    bias = bias if bias is None else bias.to(dtype)
-    return torch.ops.mkldnn._linear_pointwise(x.to(dtype), packs[dtype], bias, "none", [], "")
+        packed = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), _USUAL_ROWS)
+        packs[dtype] = packed, bias if bias is None else bias.to(dtype)
+    return torch.ops.mkldnn._linear_pointwise.default(x.to(dtype), *packs[dtype], "none", [], "")
 
 
 def convolve(x: Tensor, layer: nn.Conv2d, packs: Packs | None) -> Tensor:
-    """`layer(x)`, for a square kernel with zero padding."""
+    """`layer(x)`, for a square kernel with zero padding and a bias."""
     x, kernel, dilation = x.to(working_type(x)), layer.kernel_size[0], layer.dilation[0]
     padding = [int(side) // dilation for side in layer.padding]
+    bias = cast(Tensor, layer.bias)
     learning = torch.is_grad_enabled() and layer.weight.requires_grad
     merged = _groups_to_merge(layer, learning)
     groups, inputs = layer.groups // merged, layer.weight.shape[1] * merged
@@ -67,19 +70,19 @@ def convolve(x: Tensor, layer: nn.Conv2d, packs: Packs | None) -> Tensor:
         return _block_diagonal(layer.weight, layer.groups, merged) if merged > 1 else layer.weight
 
     def direct(x: Tensor) -> Tensor:
-        return _convolution(x, weight, layer.bias, list(layer.stride), padding, groups, packs)
+        return _convolution(x, lambda: (weight(), bias), list(layer.stride), padding, groups, packs)
 
     if layer.stride != (1, 1):
         return direct(x) if dilation == 1 else nn.Conv2d.forward(layer, x)
     if dilation > 1:
         return _interleaved(x, direct, dilation, 2 * dilation * (padding[0] - padding[1]))
-    if kernel < (7 if learning else 5) or inputs < _LANES // 2 or not 8 <= min(x.shape[2:]) <= _LONGEST_WAVE:
+    if kernel < 7 or inputs < _LANES // 2 or not 8 <= min(x.shape[2:]) <= _LONGEST_WAVE:
         return direct(x)
     # The transformed weights hold for this size of grid alone.
     packs = None if packs is None else packs.setdefault(x.shape[2:], {})
     if x.shape[3] <= x.shape[2]:
-        return _by_waves(x, weight, layer.bias, kernel, padding, groups, packs)
-    turned = _by_waves(x.mT, lambda: weight().mT, layer.bias, kernel, padding[::-1], groups, packs)
+        return _by_waves(x, weight, bias, kernel, padding, groups, packs)
+    turned = _by_waves(x.mT, lambda: weight().mT, bias, kernel, padding[::-1], groups, packs)
     return channels_last(turned.mT)
 
 
@@ -89,6 +92,12 @@ def channels_last(x: Tensor) -> Tensor:
     if x.stride() == (height * width * channels, 1, width * channels, channels):
         return x
     return x.permute(0, 2, 3, 1).reshape(-1).view(batch, height, width, channels).permute(0, 3, 1, 2)
+
+
+@functools.cache
+def _keep_freed_memory() -> None:
+    # Glibc maps each large block afresh, page by page, until it has seen one of that size freed.
+    torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
 
 
 @functools.cache
@@ -102,8 +111,7 @@ def _supported(dtype: torch.dtype) -> bool:
 
 def _convolution(
     x: Tensor,
-    weight: Callable[[], Tensor],
-    bias: Tensor | None,
+    weights: Callable[[], tuple[Tensor, Tensor]],
     stride: list[int],
     padding: list[int],
     groups: int,
@@ -111,13 +119,15 @@ def _convolution(
 ) -> Tensor:
     x = channels_last(x)
     if packs is None:
-        return functional.conv2d(x, weight(), bias, stride, padding, 1, groups)
+        return functional.conv2d(x, *weights(), stride, padding, 1, groups)
     settings, key = (padding, stride, [1, 1], groups), (x.dtype, groups)
     if key not in packs:
-        plain = channels_last(weight().to(x.dtype))
-        packs[key] = torch.ops.mkldnn._reorder_convolution_weight(plain, *settings, x.shape)
-    bias = bias if bias is None else bias.to(x.dtype)
-    return torch.ops.mkldnn._convolution_pointwise(x, packs[key], bias, *settings, "none", [], "")
+        weight, bias = (tensor.to(x.dtype) for tensor in weights())
+        packs[key] = (
+            torch.ops.mkldnn._reorder_convolution_weight(channels_last(weight), *settings, x.shape),
+            bias,
+        )
+    return torch.ops.mkldnn._convolution_pointwise.default(x, *packs[key], *settings, "none", [], "")
 
 
 def _groups_to_merge(layer: nn.Conv2d, learning: bool) -> int:
@@ -134,7 +144,7 @@ def _groups_to_merge(layer: nn.Conv2d, learning: bool) -> int:
 def _block_diagonal(weight: Tensor, groups: int, merged: int) -> Tensor:
     """The same convolution in fewer groups, with zeros between those that were apart."""
     blocks = rearrange(weight, "(g m o) i y x -> g m o y x 1 i", g=groups // merged, m=merged)
-    diagonal = torch.eye(merged).view(merged, 1, 1, 1, merged, 1)
+    diagonal = torch.eye(merged, dtype=weight.dtype).view(merged, 1, 1, 1, merged, 1)
     return rearrange(blocks * diagonal, "g m o y x n i -> (g m o) (n i) y x")
 
 
@@ -151,7 +161,7 @@ def _interleaved(x: Tensor, convolve: Callable[[Tensor], Tensor], dilation: int,
 def _by_waves(
     x: Tensor,
     weight: Callable[[], Tensor],
-    bias: Tensor | None,
+    bias: Tensor,
     kernel: int,
     padding: list[int],
     groups: int,
@@ -167,14 +177,18 @@ def _by_waves(
             waves = taps @ rearrange(weight(), "o i y x -> x (o y i)")
         return waves.view(-1, 1, kernel, x.shape[1] // groups).permute(0, 3, 1, 2)
 
-    rows = rearrange(x, "b c y x -> (b y) x c").contiguous()
-    waves = (analysis @ rows).view(1, batch, height, -1).permute(0, 3, 1, 2)
-    # A constant is the first wave, whose share in each cell is 1 / period.
-    if bias is not None:
-        bias = functional.pad(bias * (width + padding[1]), (0, (len(taps) - 1) * len(bias)))
-    waves = _convolution(waves, spectrum, bias, [1, 1], [0, padding[0]], groups * len(taps), packs)
-    rows = synthesis @ waves.permute(0, 2, 3, 1).reshape(batch * waves.shape[3], len(taps), -1)
-    return rows.unflatten(0, (batch, -1)).permute(0, 3, 1, 2)
+    def offset() -> Tensor:
+        # A constant is the first wave, whose share in each cell is 1 / period.
+        return functional.pad(bias * (width + padding[1]), (0, (len(taps) - 1) * len(bias)))
+
+    rows = x.permute(0, 2, 3, 1).contiguous().flatten(0, 1)
+    waves = analysis.expand(len(rows), -1, -1).bmm(rows).view(1, batch, height, -1).permute(0, 3, 1, 2)
+    waves = _convolution(
+        waves, lambda: (spectrum(), offset()), [1, 1], [0, padding[0]], groups * len(taps), packs
+    )
+    rows = waves.permute(0, 2, 3, 1).reshape(-1, len(taps), len(bias))
+    cells = synthesis.expand(len(rows), -1, -1).bmm(rows)
+    return cells.view(batch, -1, len(synthesis), len(bias)).permute(0, 3, 1, 2)
 
 
 @functools.cache

@@ -50,6 +50,20 @@ class Conv(nn.Conv2d):
         return kernels.convolve(x, self, self.packs) if kernels.suit(x) else super().forward(x)
 
 
+class GroupNorm(nn.GroupNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        # A group that does not fill a vector register is several times slower in bf16.
+        if self.num_channels // self.num_groups % 32 and kernels.suit(x):
+            return super().forward(x.float()).to(x.dtype)
+        return super().forward(x)
+
+
+class GELU(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        # oneDNN's faster kernel takes contiguous tensors only, which is what these are with channels last.
+        return functional.gelu(x.movedim(1, -1)).movedim(-1, 1)
+
+
 class Dropout(nn.Dropout):
     def forward(self, x: Tensor) -> Tensor:
         if not (self.training and 0 < self.p < 1 and kernels.suit(x)):
@@ -88,7 +102,7 @@ def _rounded_by_lot(number: float) -> int:
 
 def normalisation(kind: str, groups: int, channels: int) -> nn.Module:
     if kind == "group":
-        return nn.GroupNorm(groups, channels)
+        return GroupNorm(groups, channels)
     return nn.BatchNorm2d(channels) if kind == "batch" else nn.Identity()
 
 

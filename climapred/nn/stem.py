@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, pixel_shuffle
+from torch.nn.functional import pixel_shuffle
 
-from climapred.nn.layers import Conv, Shape
+from climapred.nn.layers import GELU, Conv, Shape
 
 Builder = Callable[[Shape, int], nn.Module]
 """Makes a network from its input's shape and its number of output channels."""
@@ -20,6 +20,7 @@ class Stemmed(nn.Module):
         frames, inputs, rows, columns = shape
         self.sites = frames * rows * columns // 4  # how often most weights are used for one sample
         self.activations = self.sites * 2 * width
+        self.activation = GELU()
         self.entry = Conv(inputs, width, 3, periodic=periodic)
         self.down = Conv(width, 2 * width, 3, stride=2, periodic=periodic)
         self.before = Conv(2 * width, 2 * width, 3, periodic=periodic)
@@ -29,7 +30,7 @@ class Stemmed(nn.Module):
         self.head = Conv(width, outputs, 3, periodic=periodic)
 
     def forward(self, x: Tensor) -> Tensor:
-        frames = x.shape[:2]
+        frames, gelu = x.shape[:2], self.activation
         fine = self.entry(x.flatten(0, 1).contiguous(memory_format=torch.channels_last))
         coarse = self.down(gelu(fine))
         coarse = coarse + self.before(gelu(coarse))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from climapred.errors import SettingsError
-from climapred.nn.layers import Conv, DropPath, check_positive, normalisation
+from climapred.nn.layers import GELU, Conv, DropPath, check_positive, normalisation
 
 _GROUPS = 8
 
@@ -113,13 +113,13 @@ class AttentionBlock(nn.Module):
         hidden = dim * mlp_ratio
         gate = (SpatialGate if variant == "gsta" else TemporalGate)(dim, periodic)
         self.attention_norm = nn.BatchNorm2d(dim)
-        self.attention = nn.Sequential(Conv(dim, dim), nn.GELU(), gate, Conv(dim, dim))
+        self.attention = nn.Sequential(Conv(dim, dim), GELU(), gate, Conv(dim, dim))
         self.attention_scale = nn.Parameter(torch.full((dim,), 0.01))
         self.mlp_norm = nn.BatchNorm2d(dim)
         self.mlp = nn.Sequential(
             Conv(dim, hidden),
             Conv(hidden, hidden, 3, groups=hidden, periodic=periodic),
-            nn.GELU(),
+            GELU(),
             Conv(hidden, dim),
         )
         self.mlp_scale = nn.Parameter(torch.full((dim,), 0.01))

@@ -74,7 +74,9 @@ class Trainer:
         # The copies share the tensors that training leaves alone, which on a large grid are the big ones.
         fixed = {id(tensor): tensor for name, tensor in self.core.named_buffers() if ".network." not in name}
         self.average, self.best = (copy.deepcopy(self.core, dict(fixed)).eval() for _ in range(2))
-        self.optimisers = optimiser.optimisers(self.core, plan.recipe)
+        self.optimisers = optimiser.optimisers(self.core, plan.recipe, hardware.bfloat16)
+        self.backward = hardware.backward(self.objective, self._losses)
+        self.weights, self.averaged = list(self.core.parameters()), list(self.average.parameters())
         self.size = min(plan.batch, len(feed.starts))
         self.per_epoch = len(feed.starts) // self.size
         self.state = State()
@@ -137,18 +139,16 @@ class Trainer:
         # A process with no sample must still take part, so it works on one that counts for nothing.
         weight = self.team.size / len(starts) if mine.stop > mine.start else 0.0
         mine = mine if weight else slice(1)
-        batch = Batch.of(core, values[mine], starts[mine])
-
-        def loss(samples: slice) -> Tensor:
-            total, squared = self.objective(batch.part(samples), steps, shift)
-            self.loss += squared
-            return total * weight
-
-        self.hardware.backward(self.objective, loss, batch.history, core.calls(steps))
-        self.seen += len(batch.history)
+        batch = Batch.of(core, self.hardware.put(values[mine]), starts[mine])
+        count = len(batch.history)
+        losses = self.backward(
+            *batch, calls=core.calls(steps), steps=steps, shift=shift, weight=weight * count
+        )
+        self.loss += losses[1] * count
+        self.seen += count
 
         if recipe.clip:
-            torch.nn.utils.clip_grad_norm_(core.parameters(), 1.0, foreach=True)
+            torch.nn.utils.clip_grad_norm_(self.weights, 1.0, foreach=True)
         for each in self.optimisers:
             each.param_groups[0]["lr"] = recipe.learning_rate * optimiser.rate(
                 recipe.schedule, state.progress, recipe.warm_up
@@ -158,7 +158,11 @@ class Trainer:
         state.step += 1
         share = _AVERAGED / (state.step + _AVERAGED - 1) if recipe.average else 1.0
         with torch.no_grad():
-            torch._foreach_lerp_(list(self.average.parameters()), list(core.parameters()), share)
+            torch._foreach_lerp_(self.averaged, self.weights, share)
+
+    def _losses(self, *part: Tensor, steps: int, shift: int, weight: float) -> Tensor:
+        total, squared = self.objective(Batch(*part), steps, shift)
+        return torch.stack([total * weight, squared]) / len(part[0])
 
     def _length(self, rng: np.random.Generator) -> int:
         """Leads to train on in this step. Roll-outs join in the second half, short ones most often."""

@@ -19,8 +19,11 @@ class Muon(torch.optim.Optimizer):
     torch's own Muon takes no convolutions and always works in bf16, which most CPUs only emulate.
     """
 
-    def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float) -> None:
+    def __init__(
+        self, parameters: Iterable[Tensor], lr: float, weight_decay: float, bfloat16: bool = False
+    ) -> None:
         super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay, "momentum": 0.9})
+        self.working_type = torch.bfloat16 if bfloat16 else torch.float32
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -29,22 +32,20 @@ class Muon(torch.optim.Optimizer):
         for weight in group["params"]:
             if weight.grad is not None:
                 alike[weight.shape].append(weight)
-        for weights in alike.values():
-            updates = []
-            for weight in weights:
                 if not self.state[weight]:
                     self.state[weight]["velocity"] = torch.zeros_like(weight)
-                velocity = self.state[weight]["velocity"].lerp_(weight.grad, 1 - group["momentum"])
-                updates.append(weight.grad.lerp(velocity, group["momentum"]).flatten(1))
-            evened = _orthogonalised(torch.stack(updates))
+        for shape, weights in alike.items():
+            gradients = [weight.grad for weight in weights]
+            velocities = [self.state[weight]["velocity"] for weight in weights]
+            torch._foreach_lerp_(velocities, gradients, 1 - group["momentum"])
+            updates = torch.stack(torch._foreach_lerp(gradients, velocities, group["momentum"])).flatten(2)
+            evened = _orthogonalised(updates.to(self.working_type)).contiguous().to(updates.dtype)
             size = group["lr"] * 0.2 * math.sqrt(max(evened.shape[1:]))
-            for weight, update in zip(weights, evened, strict=True):
-                weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(
-                    update.reshape(weight.shape), alpha=size
-                )
+            torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+            torch._foreach_sub_(weights, evened.view(-1, *shape).unbind(), alpha=size)
 
 
-def optimisers(module: nn.Module, recipe: Recipe) -> list[torch.optim.Optimizer]:
+def optimisers(module: nn.Module, recipe: Recipe, bfloat16: bool = False) -> list[torch.optim.Optimizer]:
     """Muon for the inner matrices, if the recipe says so, and AdamW for all else."""
     matrices: dict[int, Tensor] = {}  # by identity, since a user's layers may share a weight
     if recipe.optimiser == "muon":
@@ -59,7 +60,7 @@ def optimisers(module: nn.Module, recipe: Recipe) -> list[torch.optim.Optimizer]
     others = [weight for weight in module.parameters() if id(weight) not in matrices]
     settings = {"lr": recipe.learning_rate, "weight_decay": recipe.weight_decay}
     adam = torch.optim.AdamW([{"params": others}], **settings, fused=True)
-    return [adam, Muon(matrices.values(), **settings)] if matrices else [adam]
+    return [adam, Muon(matrices.values(), **settings, bfloat16=bfloat16)] if matrices else [adam]
 
 
 def rate(schedule: str, progress: float, warm_up: float = 0.0) -> float:

@@ -33,6 +33,8 @@ def test_reference_outputs_are_reproduced(shared, name):
     network, given, expected, weights = golden(shared, name)
     nn.load_reference_weights(network, {f"module.{key}": value for key, value in weights.items()})
     torch.testing.assert_close(network(given), expected, atol=1e-5, rtol=0)
+    packed = Hardware.choose("cpu", "float32").predictor(network)
+    torch.testing.assert_close(packed(given), expected, atol=1e-5, rtol=0)
 
 
 def test_weights_that_do_not_fit_are_named_and_change_nothing(shared):

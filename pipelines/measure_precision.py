@@ -1,0 +1,78 @@
+"""Check on trained models and real data that bfloat16 costs no skill.
+
+python pipelines/measure_precision.py air_temperature.nc
+
+Models are trained on 2013 in each precision and tested on 2014. They are kept in --work, so a run resumes.
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+import climapred as cp
+
+STARTER = Path(cp.__file__).parent / "presets" / "starter.safetensors"
+LEADS = 12
+PAPERS = {
+    "corrects": "nothing",
+    "average": False,
+    "optimiser": "adamw",
+    "schedule": "one-cycle",
+    "learning_rate": 0.003,
+    "weight_decay": 0.01,
+    "batch": 4,
+}
+SIMVP = {"spatial_dim": 16, "temporal_layers": 2}
+MODELS: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
+    "PredFormer": ("predformer", {"dim": 96, "heads": 3, "hidden": 192, "blocks": 4}, PAPERS),
+    "SimVP Inception": ("simvp", SIMVP | {"variant": "inception", "temporal_dim": 64, "groups": 2}, PAPERS),
+    "SimVP gSTA": ("simvp", SIMVP | {"variant": "gsta", "temporal_dim": 64, "mlp_ratio": 4}, PAPERS),
+    "default PredFormer": ("predformer", {"dim": 64, "heads": 4, "hidden": 128, "patch": 2}, {"stem": 16}),
+}
+
+
+def rmse(model: Any, test: xr.Dataset, precision: str) -> np.ndarray:
+    """By lead, from every fifth start."""
+    truth = test["air"].values[:, None]
+    starts = model.task.starts(test["time"].values, ahead=LEADS)[::5]
+    history, future = np.split(truth[starts[:, None] + model.task.offsets(LEADS)], [model.task.history], 1)
+    forecast = model.to(precision=precision).predict(history, test["time"].values[starts], LEADS)
+    return np.sqrt(np.mean((forecast - future) ** 2, (0, 2, 3, 4), dtype=float))
+
+
+def report(label: str, model: Any, test: xr.Dataset) -> None:
+    exact, fast = (rmse(model, test, precision) for precision in ("float32", "bfloat16"))
+    print(
+        f"{label}: RMSE {exact[0]:.4f} K at the first lead, {exact[:4].mean():.4f} K over four;",
+        f"run in bfloat16 it differs by at most {np.abs(fast / exact - 1).max():.3%} at any of {LEADS} leads",
+        flush=True,
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("record", help="NCEP's air temperature over North America, 2013 and 2014")
+    parser.add_argument("--work", type=Path, default=Path("precision"))
+    parser.add_argument("--epochs", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--trained-in", nargs="+", default=["float32", "bfloat16"])
+    arguments = parser.parse_args()
+    arguments.work.mkdir(parents=True, exist_ok=True)
+    train, test = (cp.open(arguments.record, "air", period=year).load() for year in ("2013", "2014"))
+
+    report("starter", cp.load(STARTER), test)
+    for seed in range(arguments.seeds):
+        for label, (name, network, recipe) in MODELS.items():
+            for precision in arguments.trained_in:
+                path = arguments.work / f"{label}-{precision}-{arguments.epochs}-{seed}.safetensors"
+                if not path.exists():
+                    options = {"network": network, "recipe": recipe, "precision": precision, "seed": seed}
+                    cp.train(train, name, history=4, horizon=4, epochs=arguments.epochs, **options).save(path)
+                report(f"{label}, seed {seed}, trained in {precision}", cp.load(path), test)
+
+
+if __name__ == "__main__":
+    main()
