@@ -134,6 +134,8 @@ def benchmark(
             chosen |= {"model": model, "network": network} | ({"recipe": recipe} if named else {})
         elif small and not size:
             log.info("On a CPU the network is cut down. `--size paper` trains the paper's.")
+        if splits.epoch != 1:
+            log.info("Progress counts shorter epochs: %g of them make one of the papers'.", splits.epoch)
         trained = fitting.train(splits.data, **chosen, **splits.keywords, checkpoint=paths.get(".checkpoint"))
         spent = _spent(trained, splits) if "curve" in trained.record else None
         if paths and leads:

@@ -1,7 +1,7 @@
 """The papers' figure: rows of input, target, prediction and error frames. And the same in motion."""
 
+import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -64,7 +64,7 @@ def is_video(names: Sequence[Any]) -> bool:
     return set(names) in (set(GREY), set(COLOURS))
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Clip:
     """Frames on `(time, y, x)`, or `(time, y, x, 3)` in colour, with their top row first."""
 
@@ -154,6 +154,8 @@ class Clip:
         fields = [np.array([0.0, 1.0]).repeat(2)] if self._pictures else [self.history, self.truth]
         cmap = "gray" if self._pictures else "magma" if traffic else "viridis"
         error = Scale.of("|prediction \N{MINUS SIGN} target|", [self._error], "Reds", power=power)
+        error.colours.vmin = 0
+        error = dataclasses.replace(error, extend="max")
         return [Scale.of(self.name, fields, cmap, power=power)] * 3 + [error]
 
     def _page(self, rows: int, columns: int, side: float) -> tuple[Picture, np.ndarray]:

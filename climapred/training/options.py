@@ -67,6 +67,7 @@ class Recipe(Section):
     bounds: bool = True
     forcings: bool = True
     jitter: bool = True
+    vary: bool = True
     area_weights: bool = True
     average: bool = True
     loss: Literal["mse", "tau"] = "mse"
