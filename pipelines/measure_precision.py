@@ -16,6 +16,7 @@ import climapred as cp
 
 STARTER = Path(cp.__file__).parent / "presets" / "starter.safetensors"
 LEADS = 12
+PRECISIONS = ("float32", "bfloat16")
 PAPERS = {
     "corrects": "nothing",
     "average": False,
@@ -34,22 +35,23 @@ MODELS: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
 }
 
 
-def rmse(model: Any, test: xr.Dataset, precision: str) -> np.ndarray:
-    """By lead, from every fifth start."""
-    truth = test["air"].values[:, None]
-    starts = model.task.starts(test["time"].values, ahead=LEADS)[::5]
-    history, future = np.split(truth[starts[:, None] + model.task.offsets(LEADS)], [model.task.history], 1)
-    forecast = model.to(precision=precision).predict(history, test["time"].values[starts], LEADS)
-    return np.sqrt(np.mean((forecast - future) ** 2, (0, 2, 3, 4), dtype=float))
-
-
 def report(label: str, model: Any, test: xr.Dataset) -> None:
-    exact, fast = (rmse(model, test, precision) for precision in ("float32", "bfloat16"))
+    """Compare forecasts in the two precisions, from every seventh start."""
+    truth, times = test["air"].values[:, None], test["time"].values
+    starts = model.task.starts(times, ahead=LEADS)[::7]
+    history, future = np.split(truth[starts[:, None] + model.task.offsets(LEADS)], [model.task.history], 1)
+    exact, fast = (model.to(precision=name).predict(history, times[starts], LEADS) for name in PRECISIONS)
+    errors = rms(exact - future)
     print(
-        f"{label}: RMSE {exact[0]:.4f} K at the first lead, {exact[:4].mean():.4f} K over four;",
-        f"run in bfloat16 it differs by at most {np.abs(fast / exact - 1).max():.3%} at any of {LEADS} leads",
+        f"{label}: RMSE over four leads {errors[:4].mean():.4f} K.",
+        f"bfloat16 moves the first lead by {rms(fast - exact)[0]:.4f} K,",
+        f"and RMSE at any of {LEADS} leads by at most {np.abs(rms(fast - future) / errors - 1).max():.3%}",
         flush=True,
     )
+
+
+def rms(values: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.mean(values**2, (0, 2, 3, 4), dtype=float))
 
 
 def main() -> None:
@@ -58,7 +60,6 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("precision"))
     parser.add_argument("--epochs", type=int, default=5)
     parser.add_argument("--seeds", type=int, default=2)
-    parser.add_argument("--trained-in", nargs="+", default=["float32", "bfloat16"])
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
     train, test = (cp.open(arguments.record, "air", period=year).load() for year in ("2013", "2014"))
@@ -66,7 +67,7 @@ def main() -> None:
     report("starter", cp.load(STARTER), test)
     for seed in range(arguments.seeds):
         for label, (name, network, recipe) in MODELS.items():
-            for precision in arguments.trained_in:
+            for precision in PRECISIONS:
                 path = arguments.work / f"{label}-{precision}-{arguments.epochs}-{seed}.safetensors"
                 if not path.exists():
                     options = {"network": network, "recipe": recipe, "precision": precision, "seed": seed}

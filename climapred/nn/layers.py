@@ -1,5 +1,6 @@
 """Layers and size checks that both families use."""
 
+import functools
 from collections.abc import Callable, Collection
 
 import torch
@@ -20,6 +21,19 @@ class Linear(nn.Linear):
         if self.packs is not None and kernels.suit(x):
             return kernels.linear(x, self.weight, self.bias, self.packs)
         return super().forward(x)
+
+
+class Gated(Linear):
+    """SwiGLU: the first half of the outputs gates the second."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if torch.is_grad_enabled() and kernels.suit(x):
+            # Two products, since joining the halves' gradients would cost more than one saves.
+            product = functools.partial(functional.linear, x.to(kernels.working_type(x)))
+            gate, value = map(product, self.weight.chunk(2), self.bias.chunk(2))
+        else:
+            gate, value = super().forward(x).chunk(2, -1)
+        return functional.silu(gate) * value
 
 
 class Conv(nn.Conv2d):
@@ -52,10 +66,13 @@ class Conv(nn.Conv2d):
 
 class GroupNorm(nn.GroupNorm):
     def forward(self, x: Tensor) -> Tensor:
-        # A group that does not fill a vector register is several times slower in bf16.
-        if self.num_channels // self.num_groups % 32 and kernels.suit(x):
-            return super().forward(x.float()).to(x.dtype)
-        return super().forward(x)
+        width = self.num_channels // self.num_groups
+        if width % 16 == 0 or not kernels.suit(x):
+            return super().forward(x)
+        # With channels last, a group that does not fill a vector register is several times slower.
+        if width < 8 and x.shape[2:].numel() < 1024:
+            return kernels.channels_last(super().forward(x.contiguous()))
+        return super().forward(x.float()).to(x.dtype)
 
 
 class GELU(nn.Module):

@@ -13,6 +13,7 @@ from climapred.nn.layers import (
     Conv,
     Dropout,
     DropPath,
+    Gated,
     Linear,
     Shape,
     check_choice,
@@ -160,7 +161,7 @@ class Block(nn.Module):
         if (heads, head_dim) != (1, dim):
             self.merge = nn.Sequential(Linear(heads * head_dim, dim), Dropout(dropout))
         self.gate_norm = nn.LayerNorm(dim)
-        self.widen = Linear(dim, (1 + gated) * hidden)  # gate and value in one product
+        self.widen = Gated(dim, 2 * hidden) if gated else Linear(dim, hidden)
         self.narrow = Linear(hidden, dim)
         self.dropout = Dropout(dropout)
         self.drop_path = DropPath(drop_path)
@@ -180,11 +181,7 @@ class Block(nn.Module):
 
     def _feed_forward(self, x: Tensor) -> Tensor:
         wide = self.widen(self.gate_norm(x))
-        if self.gated:
-            gate, value = wide.chunk(2, -1)
-            hidden = functional.silu(gate) * value
-        else:
-            hidden = functional.gelu(wide)
+        hidden = wide if self.gated else functional.gelu(wide)
         return self.dropout(self.narrow(self.dropout(hidden)))
 
 

@@ -18,6 +18,7 @@ from climapred import progress
 from climapred.errors import Interrupted
 from climapred.models.core import Core
 from climapred.models.tensorfile import section
+from climapred.models.wrappers import Corrected
 from climapred.nn.hardware import Hardware
 from climapred.training import optimiser
 from climapred.training.checkpoints import Checkpoint, catching_signals
@@ -133,6 +134,8 @@ class Trainer:
         rng = np.random.default_rng([self.plan.seed, state.step, 1])
         torch.manual_seed(int(rng.integers(2**62)) + self.team.rank)
         shift = int(rng.integers(2**20)) * recipe.jitter
+        # Each distinct shift is recorded as a graph of its own on a GPU.
+        shift = shift % core.stepper.canvas.shifts if isinstance(core.stepper, Corrected) else 0
         steps = self._length(rng)
 
         mine = self.team.share(len(starts))

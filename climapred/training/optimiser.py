@@ -23,7 +23,7 @@ class Muon(torch.optim.Optimizer):
         self, parameters: Iterable[Tensor], lr: float, weight_decay: float, bfloat16: bool = False
     ) -> None:
         super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay, "momentum": 0.9})
-        self.working_type = torch.bfloat16 if bfloat16 else torch.float32
+        self.bfloat16 = bfloat16
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -39,7 +39,9 @@ class Muon(torch.optim.Optimizer):
             velocities = [self.state[weight]["velocity"] for weight in weights]
             torch._foreach_lerp_(velocities, gradients, 1 - group["momentum"])
             updates = torch.stack(torch._foreach_lerp(gradients, velocities, group["momentum"])).flatten(2)
-            evened = _orthogonalised(updates.to(self.working_type)).contiguous().to(updates.dtype)
+            # Small products start faster in float32.
+            rounded = updates.bfloat16() if self.bfloat16 and min(updates.shape[1:]) > 64 else updates
+            evened = _orthogonalised(rounded).contiguous().to(updates.dtype)
             size = group["lr"] * 0.2 * math.sqrt(max(evened.shape[1:]))
             torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
             torch._foreach_sub_(weights, evened.view(-1, *shape).unbind(), alpha=size)
