@@ -1,9 +1,12 @@
 """Amounts of memory and disk."""
 
+import ctypes
+import platform
 import re
 import shutil
 from pathlib import Path
 
+from climapred import cluster
 from climapred.errors import SettingsError, StoreError
 
 _SHARE_OF_AVAILABLE = 0.5
@@ -54,3 +57,20 @@ def available_memory() -> int:
     limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
     free = psutil.virtual_memory().available
     return min(free, int(limit)) if limit.isdigit() else free
+
+
+def check_memory(needed: int, what: str, advice: str) -> None:
+    """Refuse `what` if it needs more memory than the smallest dask worker has, or than is free here."""
+    client = cluster.active_client()
+    workers = client.scheduler_info(n_workers=-1)["workers"].values() if client else ()
+    free = min(filter(None, (worker["memory_limit"] for worker in workers)), default=available_memory())
+    if needed > free:
+        raise SettingsError(
+            f"{what} needs about {readable(needed)} of memory, but {readable(free)} is free. {advice}."
+        )
+
+
+def give_back_memory() -> None:
+    """Return the free parts of every thread's heap to the system. Glibc keeps them unless asked."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -83,6 +83,10 @@ class _Cycle:
 
         with cluster.engine(self.job.workers, self.job.scheduler, self.job.device):
             added = self._forecast(data, newest)
+            done = (
+                f"Added {added.size} to {self.store.path}: {span(added)}." if added.size else "No new start."
+            )
+            log.info("%s", done)  # at once, so that the log of a killed cycle has it
             stored = self.store.read()
             if stored is not None:
                 self.facts["newest_forecast"] = label(stored.init_time.values[-1])
@@ -92,9 +96,9 @@ class _Cycle:
                     self._score(stored, data)
         if fault and not added.size:
             raise TryAgainLater(f"There is nothing new to forecast from. {fault}")
-        done = f"Added {added.size} to {self.store.path}: {span(added)}." if added.size else "Nothing new."
         self.facts["message"] = f"{done} {fault}".strip()
-        log.log(logging.WARNING if fault else logging.INFO, "%s", self.facts["message"])
+        if fault:
+            log.warning("%s", fault)
 
     def _input(self) -> tuple[xr.Dataset, str | None]:
         job, schedule, task = self.job, self.schedule, self.model.task

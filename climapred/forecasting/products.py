@@ -39,6 +39,8 @@ def draw_maps(folder: Path, stored: xr.Dataset) -> list[str]:
             owed[stamp].unlink()
     for name in stored.data_vars:
         _copy(folder / f"{name}_{stamps[-1]}.png", folder / f"{name}_latest.png")
+    if drawn:
+        log.info("Drew %d map%s in %s.", len(drawn), "s" * (len(drawn) > 1), folder)
     return drawn
 
 

@@ -11,9 +11,9 @@ import numpy as np
 import xarray as xr
 
 from climapred import cluster, limits
-from climapred.data import opening
+from climapred.data import opening, sizes
 from climapred.errors import DataError, ModelError, SettingsError, unknown
-from climapred.forecasting import batching, capacity, layout, starts
+from climapred.forecasting import batching, layout, starts
 from climapred.forecasting.parcel import Parcel
 from climapred.models.forecaster import Forecaster
 from climapred.models.matching import inputs_of
@@ -80,13 +80,14 @@ def forecast(
     model = resolve(model)
     outputs = outputs_of(model, variables)
     steps = steps_of(model, lead, members)
-    capacity.check_memory(batching.COPIES * batching.sample_bytes(model, steps, members), "One start time")
+    each = batching.sample_bytes(model, steps, members)
+    smaller = "Ask for a shorter lead, fewer members or variables, or a smaller region"
+    sizes.check_memory(batching.COPIES * each, "One start time", smaller)
     observed = inputs_of(model, data)
     chosen = starts.choose(observed, model.task, init)
     _check_axes(observed.time.values[chosen], model.task.step, steps)
 
-    small = 8 * batching.sample_bytes(model, steps, members) <= batching.BATCH_BYTES
-    parcel = Parcel(model, device, precision, small)
+    parcel = Parcel(model, device, precision, small=8 * each <= batching.BATCH_BYTES)
     if not cluster.active_client():
         parcel.open()  # a wrong device is refused now, not in mid-computation
     fields = batching.fields(parcel, model, observed, chosen, outputs, (steps, members, seed))
@@ -189,7 +190,7 @@ def steps_of(model: Forecaster, lead: Duration | int | None, members: int | None
 
 def _check_axes(times: np.ndarray, step: Step, steps: int) -> None:
     axes = len(times) * steps * (120 if times.dtype.kind == "O" else 24)
-    capacity.check_memory(axes, "The forecast's time axes", "Forecast a shorter period at a time")
+    sizes.check_memory(axes, "The forecast's time axes", "Forecast a shorter period at a time")
     # NumPy wraps round silently where dates and durations in nanoseconds run out.
     wrapped = to_numbers(step.shift(times[-1:], steps)) < to_numbers(times[-1:])
     if wrapped or (step.unit == "second" and steps * step.count >= 2**63 // 10**9):

@@ -22,8 +22,9 @@ from dask.optimization import cull
 from dask.task_spec import DataNode, Task, TaskRef
 
 from climapred import cluster
+from climapred.data import sizes
 from climapred.errors import DataError, StoreError
-from climapred.forecasting import capacity, folders, schema
+from climapred.forecasting import folders, schema
 from climapred.forecasting.parcel import Parcel
 from climapred.times import label, to_numbers
 
@@ -68,7 +69,7 @@ def rounds(
         size = FIRST_ROUND * lanes
         while batches:
             if len(batches) > size:
-                capacity.give_back_memory()
+                sizes.give_back_memory()
             began = time.monotonic()
             now, batches = batches[:size], batches[size:]
             writes = {task.key: task for batch in now for task in tasks(*batch)}

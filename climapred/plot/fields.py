@@ -137,7 +137,7 @@ def _rows(scene: Scene, leads: np.ndarray, cmap: Any) -> tuple[list[Row], str]:
             label = with_unit("Forecast \N{MINUS SIGN} truth", unit)
             rows.append(Row("Error", errors, Scale.of(label, [errors], "RdBu_r", centred=True)))
         if "member" in field.dims:
-            spread = values.std(axis=1, ddof=1)
+            spread = np.stack([members.std(axis=0, ddof=1) for members in values])
             rows.append(Row("Spread", spread, Scale.of(with_unit("Spread", unit), [spread], "BuPu")))
         titles.append(title)
     return rows, "; ".join(titles)

@@ -44,7 +44,10 @@ class Picture(Figure):
         _Canvas(self)
 
     def _repr_png_(self) -> bytes:
-        return small_png(self, 110)
+        buffer = io.BytesIO()
+        # In 256 colours a notebook is a third of the size.
+        image_of(self, 110).quantize(method=Image.Quantize.MEDIANCUT, kmeans=2000).save(buffer, "png")
+        return buffer.getvalue()
 
 
 class _Gif(AbstractMovieWriter):
@@ -55,8 +58,12 @@ class _Gif(AbstractMovieWriter):
         self.frames: list[Image.Image] = []
 
     def grab_frame(self, **options: Any) -> None:
+        frame = image_of(self.fig, self.dpi)
         # The first frame's colour bars hold every colour that can come.
-        self.frames.append(_in_palette(self.fig, self.dpi, *self.frames[:1]))
+        palette = (
+            self.frames[0] if self.frames else frame.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=3)
+        )
+        self.frames.append(frame.quantize(palette=palette, dither=Image.Dither.NONE))
 
     def finish(self) -> None:
         if self.frames:
@@ -83,22 +90,14 @@ def save(figure: Figure | Animation, path: str | os.PathLike[str], dpi: float | 
                 figure.savefig(scratch, dpi=dpi or (300 if suffix in (".pdf", ".svg") else "figure"))
 
 
-def small_png(figure: Figure, dpi: float) -> bytes:
-    """A PNG in 256 colours, a third of the size, to embed in a page or a notebook."""
-    buffer = io.BytesIO()
-    _in_palette(figure, dpi).save(buffer, "png")
-    return buffer.getvalue()
-
-
-def _in_palette(figure: Figure, dpi: float, palette: Image.Image | None = None) -> Image.Image:
-    """The figure in the colours of `palette`, or in the 256 that suit it."""
+def image_of(figure: Figure, dpi: float) -> Image.Image:
+    """The figure's pixels."""
     own, figure.dpi = figure.dpi, dpi
     try:
         pixels, size = _Canvas(figure).print_to_buffer()  # savefig would draw twice
     finally:
         figure.dpi = own
-    image = Image.frombytes("RGBA", size, pixels).convert("RGB")
-    return image.quantize(method=Image.Quantize.MAXCOVERAGE, palette=palette, dither=Image.Dither.NONE)
+    return Image.frombytes("RGBA", size, pixels).convert("RGB")
 
 
 def chart(rows: int, columns: int, size: tuple[float, float] = (3.3, 2.5)) -> tuple[Picture, np.ndarray]:

@@ -1,6 +1,7 @@
 """The report: one self-contained page with the verdict, the scorecard, curves and maps."""
 
 import base64
+import io
 import os
 import re
 from importlib import resources
@@ -16,7 +17,7 @@ from climapred.data import opening
 from climapred.errors import SettingsError
 from climapred.plot import curves
 from climapred.plot.fields import maps
-from climapred.plot.figures import small_png, with_unit
+from climapred.plot.figures import image_of, with_unit
 from climapred.verification import metrics, tables
 from climapred.verification.layouts import lead_label, open_forecast
 from climapred.verification.results import unit_of
@@ -137,7 +138,9 @@ def _scores(part: xr.Dataset, name: str, leads: np.ndarray) -> dict[str, Any]:
 
 
 def _picture(figure: Figure, words: str) -> dict[str, Any]:
-    return {"data": base64.b64encode(small_png(figure, 150)).decode(), "words": words}
+    buffer = io.BytesIO()
+    image_of(figure, 150).save(buffer, "png")
+    return {"data": base64.b64encode(buffer.getvalue()).decode(), "words": words}
 
 
 def _readable(value: Any) -> str:

@@ -9,7 +9,7 @@ import xarray as xr
 
 from climapred.verification import metrics
 from climapred.verification.cases import ABSENT, Cases
-from climapred.verification.intervals import RESAMPLES, Bootstrap
+from climapred.verification.intervals import FEWEST, RESAMPLES, Bootstrap
 from climapred.verification.scorecard import SHARED, Scorecard
 from climapred.verification.sums import Recipe
 
@@ -68,11 +68,13 @@ def assemble(
     cards: dict[str, Scorecard], recipes: dict[str, Recipe], bins: Bins, seed: int | None
 ) -> xr.Dataset:
     """Scores and counts on `([model], [baseline], variable, lead_time, ...)`; with a seed, intervals too."""
-    parts = [_tabulate(cards[name], recipes[name], bins, seed) for name in cards]
+    seed = seed if bins.most >= FEWEST else None
     parts = [
-        part.expand_dims(variable=np.array([name], object)) for name, part in zip(cards, parts, strict=True)
+        _tabulate(card, recipes[name], bins, seed).expand_dims(variable=np.array([name], object))
+        for name, card in cards.items()
     ]
-    scores = xr.concat(parts, "variable", data_vars="all", coords="minimal", compat="override", join="outer")
+    options: dict[str, Any] = {"data_vars": "all", "coords": "minimal", "compat": "override", "join": "outer"}
+    scores = parts[0] if len(parts) == 1 else xr.concat(parts, "variable", **options)
     scores.attrs["bins"] = bins.most
     return scores.transpose("model", "baseline", "variable", ..., missing_dims="ignore")
 
@@ -177,7 +179,8 @@ def _label(table: dict[tuple[str, ...], np.ndarray], recipe: Recipe, bins: Bins)
         values = np.full((*(sizes[dim] for dim in owners), *like[:2], columns, like[-1]), np.nan)
         for key in keyed:
             where = tuple(models.index(model) - n for n, model in enumerate(key[1:]))
-            values[where][:, :, : table[key].shape[2]] = table[key]
+            own = table.pop(key)  # scores by cell are too large to hold twice
+            values[where][:, :, : own.shape[2]] = own
         values = values.reshape([sizes[dim] for dim in dims])
         variables[name] = (dims, np.rint(values).astype(np.int64) if name in COUNTS else values)
     used = {dim for dims, _ in variables.values() for dim in dims}

@@ -48,6 +48,13 @@ class Scorecard:
         else:
             np.add.at(self.sums, where, sums)
 
+    def add_to(self, key: Key, rows: np.ndarray, sums: np.ndarray) -> None:
+        """Add to one statistic of `rows`, with no copy. What is the same in each row may be given once."""
+        own = self.sums[:, self.columns[key]]
+        each = np.broadcast_to(sums, (rows.size, *own.shape[1:]))
+        for where, values in zip(np.searchsorted(self.rows, rows).tolist(), each, strict=True):
+            own[where] += values
+
     def take(self, rows: np.ndarray) -> np.ndarray:
         """The sums of `rows`; zero for those that nothing was added to."""
         where = np.searchsorted(self.rows, rows).clip(max=self.rows.size - 1)

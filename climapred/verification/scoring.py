@@ -1,5 +1,6 @@
 """`score`: forecasts against the truth, beside baselines and on the same cases."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from climapred import times
-from climapred.data import opening
+from climapred.data import opening, sizes
 from climapred.errors import DataError, SettingsError, unknown
 from climapred.grid import Grid
 from climapred.verification import events, results, sweep
@@ -99,11 +100,16 @@ def score(
     def tabulate(cases: Cases, baselines: list[str]) -> xr.Dataset:
         recipes = {}
         for name in names:
-            sizes = {model: ds[name].sizes.get("member", 1) for model, ds in forecasts.items()}
-            sizes |= dict.fromkeys(baselines, 1)
-            recipes[name] = Recipe(grid, places, sizes, bool(normal.fields), events_of[name], scales, spectra)
+            counts = {model: ds[name].sizes.get("member", 1) for model, ds in forecasts.items()}
+            counts |= dict.fromkeys(baselines, 1)
+            recipes[name] = Recipe(
+                grid, places, counts, bool(normal.fields), events_of[name], scales, spectra
+            )
         width = sum(sum(recipe.widths.values()) for recipe in recipes.values()) * places.count
         bins = results.Bins.of(cases, [name for name in by if name in GROUPINGS], width, intervals)
+        # The scores and their differences take three times the room of the sums, and joining copies them.
+        needed = 8 * width * cases.valid.shape[1] * math.prod(bins.shape) * (5 if len(names) == 1 else 8)
+        sizes.check_memory(needed, "Scoring", "Score fewer leads, variables or baselines at a time")
         fields = {name: [ds[name] for ds in forecasts.values()] for name in names}
         cards = sweep.compute(
             [
@@ -223,13 +229,9 @@ def _places(grid: Grid, by: list[str], regions: Regions | None, spectra: bool) -
         raise SettingsError(
             "Scores by cell go with neither regions nor spectra. Ask for those in another call."
         )
-    return (
-        Places.cells(grid)
-        if "cell" in by
-        else Places.regions(grid, regions)
-        if by_region
-        else Places.whole(grid)
-    )
+    if "cell" in by:
+        return Places.cells(grid)
+    return Places.regions(grid, regions) if by_region else Places.whole(grid)
 
 
 def _windows(windows: int | Sequence[int] | None, grid: Grid) -> tuple[int, ...]:

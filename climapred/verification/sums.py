@@ -11,6 +11,8 @@ from climapred.verification.events import Event
 from climapred.verification.regions import Places
 from climapred.verification.scorecard import SHARED, Key
 
+SLAB_VALUES = 262_144  # few enough that float64 scratch arrays stay in cache
+
 Sums = Iterator[tuple[str, np.ndarray]]
 
 
@@ -121,14 +123,21 @@ class Batch:
 
     def _ensemble(self, members: np.ndarray, error: np.ndarray) -> Sums:
         size = members.shape[1]
-        errors = np.sort(members.swapaxes(1, 2), axis=-1) - self.truth[..., None]
-        # Over sorted members, the sum of all pairs' distances is one dot product.
-        distance = errors @ ((2 * np.arange(size) + 1 - size) / (size * (size - 1)))
-        yield "crps", self.sum(np.abs(errors) @ np.full(size, 1 / size) - distance)
-        errors -= error[..., None]
-        yield "variance", self.sum(np.einsum("...m,...m->...", errors, errors) / (size - 1))
-        below = (members < self.stored[:, None]).sum(axis=1, dtype=np.int16)
-        ties = (members == self.stored[:, None]).sum(axis=1, dtype=np.int16)
+        crps, variance = np.empty((2, *error.shape))
+        below, ties = np.empty((2, *error.shape), np.int16)
+        step = max(1, SLAB_VALUES // (size * len(error)))
+        for first in range(0, error.shape[1], step):
+            cells = np.s_[..., first : first + step]
+            errors = np.sort(members[cells].swapaxes(1, 2), axis=-1) - self.truth[cells][..., None]
+            # Over sorted members, the sum of all pairs' distances is one dot product.
+            distance = errors @ ((2 * np.arange(size) + 1 - size) / (size * (size - 1)))
+            crps[cells] = np.abs(errors) @ np.full(size, 1 / size) - distance
+            errors -= error[cells][..., None]
+            variance[cells] = np.einsum("...m,...m->...", errors, errors) / (size - 1)
+            below[cells] = (members[cells] < self.stored[cells][:, None]).sum(axis=1, dtype=np.int16)
+            ties[cells] = (members[cells] == self.stored[cells][:, None]).sum(axis=1, dtype=np.int16)
+        yield "crps", self.sum(crps)
+        yield "variance", self.sum(variance)
         # A truth that equals some members (no rain in either) is shared among the ranks that it could take.
         share, top = self._masked(1 / (ties + 1)), below + ties
         yield "ranks", np.stack([self.sum(share * ((below <= r) & (r <= top))) for r in range(size + 1)], 1)

@@ -1,6 +1,7 @@
 """One pass over forecasts and truth, as a dask graph in which each chunk is read once."""
 
 import itertools
+import threading
 import uuid
 from collections import ChainMap
 from collections.abc import Callable, Sequence
@@ -9,6 +10,7 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 import dask.array as da
+import dask.local
 import dask.threaded
 import numpy as np
 import xarray as xr
@@ -17,14 +19,16 @@ from dask.optimization import cull
 from dask.system import CPU_COUNT
 
 from climapred import cluster, progress
+from climapred.data.sizes import give_back_memory
 from climapred.verification.cases import ABSENT, Cases
 from climapred.verification.scorecard import SHARED, Scorecard
-from climapred.verification.sums import Batch, Recipe
+from climapred.verification.sums import SLAB_VALUES, Batch, Recipe
 
 TASK_VALUES = 1_000_000  # enough to hide dask's cost per task
-BATCH_VALUES = 262_144  # few enough that float64 scratch arrays stay in cache
 FAN_IN = 4
 WAVE_TASKS_A_THREAD = 12
+_IN_THIS_PROCESS = (None, dask.threaded.get, dask.local.get_sync)
+_adding = threading.Lock()
 
 Normals = Callable[[np.ndarray], da.Array]  # times -> (time, y, x)
 
@@ -56,6 +60,7 @@ class Plan(NamedTuple):
 
     tasks: list[Task]
     arrays: list[da.Array]
+    card: Scorecard
 
 
 def plan(
@@ -72,6 +77,9 @@ def plan(
     blocks = [block.rechunk(dict(enumerate(chunks))) for block in blocks]
     observed, verified = as_frames(truth, ("sequence", "time")), cases.verified
     normal = normals(verified) if normals else None
+    card = Scorecard.zeros(rows[cases.valid != ABSENT], recipe.widths, recipe.places.count)
+    # A card by cell is many times the size of the chunk that it sums, so threads share one.
+    shared = card if recipe.places.each_cell and get_scheduler() in _IN_THIS_PROCESS else None
     tasks = []
     for (i, starts), (j, leads) in itertools.product(*(enumerate(_slices(sizes)) for sizes in chunks)):
         valid = cases.valid[starts, leads]
@@ -85,9 +93,9 @@ def plan(
         when = np.searchsorted(verified, cases.valid_times[starts, leads].flat[fields])
         usual, usual_keys = (None, []) if normal is None else _Gather.plan(normal, when)
         keys = [(block.name, i, j, *[0] * (block.ndim - 2)) for block in blocks]
-        work = _Work(recipe, fields, rows[starts, leads].flat[fields], frames, usual)
+        work = _Work(recipe, fields, rows[starts, leads].flat[fields], frames, usual, shared)
         tasks.append(Task(starts.start, work, keys, frame_keys, usual_keys))
-    return Plan(tasks, [*blocks, observed, *([] if normal is None else [normal])])
+    return Plan(tasks, [*blocks, observed, *([] if normal is None else [normal])], card)
 
 
 def compute(plans: Sequence[Plan]) -> list[Scorecard]:
@@ -103,7 +111,6 @@ def compute(plans: Sequence[Plan]) -> list[Scorecard]:
     client = cluster.active_client()
     threads = sum(client.nthreads().values()) if client else CPU_COUNT
     waves = _waves(plans, WAVE_TASKS_A_THREAD * max(1, threads))
-    cards: list[list[Scorecard]] = [[] for _ in plans]
     held: dict[Any, np.ndarray] = {}
     with progress.bar("Scoring", len(waves)) as update:
         for wave, following in itertools.pairwise([*waves, []]):
@@ -118,9 +125,12 @@ def compute(plans: Sequence[Plan]) -> list[Scorecard]:
             found, values = get(needed, [list(totals.values()), shared])
             held = dict(zip(shared, values, strict=True))
             for n, card in zip(totals, found, strict=True):
-                cards[n] = [Scorecard.total([*cards[n], card])]
+                if card is not None:
+                    plans[n].card.add(card.rows, card.sums)
+            if following:
+                give_back_memory()
             update(advance=1)
-    return [card for (card,) in cards]
+    return [item.card for item in plans]
 
 
 def _waves(plans: Sequence[Plan], size: int) -> list[list[tuple[int, Task]]]:
@@ -147,9 +157,13 @@ def _add_up(graph: dict[Any, Any], name: str, tasks: list[Task]) -> Any:
         graph |= level
         keys = list(level)
         parts = range(0, len(keys), FAN_IN)
-        level = {(name, keys[0][1] + 1, n): (Scorecard.total, keys[n : n + FAN_IN]) for n in parts}
+        level = {(name, keys[0][1] + 1, n): (_total, keys[n : n + FAN_IN]) for n in parts}
     graph |= level
     return next(iter(level))
+
+
+def _total(cards: list[Any]) -> Scorecard | None:
+    return None if cards[0] is None else Scorecard.total(cards)
 
 
 @dataclass(frozen=True)
@@ -178,17 +192,21 @@ class _Gather:
 
 @dataclass(frozen=True)
 class _Work:
-    """The sums of one chunk of the forecasts. `fields` numbers its (start, lead) pairs that have truth."""
+    """The sums of one chunk of the forecasts, returned or else added to `shared`.
+
+    `fields` numbers the chunk's (start, lead) pairs that have truth.
+    """
 
     recipe: Recipe
     fields: np.ndarray
     rows: np.ndarray
     frames: _Gather
     usual: _Gather | None
+    shared: Scorecard | None
 
     def __call__(
         self, blocks: list[np.ndarray], chunks: list[np.ndarray], normals: list[np.ndarray]
-    ) -> Scorecard:
+    ) -> Scorecard | None:
         recipe = self.recipe
         frames, whole = self.frames(chunks)
         blocks = [block.reshape(block.shape[0] * block.shape[1], -1, frames.shape[1]) for block in blocks]
@@ -198,7 +216,7 @@ class _Work:
         if self.usual:
             sources["climatology"] = (*self.usual(normals), self.usual.index)
         forecasts = dict(zip(recipe.members, blocks, strict=False))
-        card = Scorecard.zeros(self.rows, recipe.widths, recipe.places.count)
+        card = self.shared or Scorecard.zeros(self.rows, recipe.widths, recipe.places.count)
         for part in self._batches(frames.shape[1]):
             # Fields that are valid at one time share one frame of truth, and all the arithmetic on it.
             known = {
@@ -212,21 +230,27 @@ class _Work:
             ]
             present = reduce(np.logical_and, gaps) if gaps else None
             batch = Batch(recipe, known["truth"], known.get("climatology"), present)
-            sums = np.zeros((part.size, *card.sums.shape[1:]))
+            sums = np.zeros((0 if self.shared else part.size, *card.sums.shape[1:]))
             for model in (SHARED, *recipe.members):
                 if model in forecasts:
                     found = batch.model(_rows(forecasts[model], self.fields[part]))
                 else:
                     found = batch.shared() if model == SHARED else batch.model(known[model][:, None])
                 for statistic, value in found:
-                    sums[:, card.columns[model, statistic]] = value[:, None] if value.ndim == 2 else value
-            card.add(self.rows[part], sums)
-        return card
+                    value = value[:, None] if value.ndim == 2 else value
+                    if self.shared:
+                        with _adding:
+                            card.add_to((model, statistic), self.rows[part], value)
+                    else:
+                        sums[:, card.columns[model, statistic]] = value
+            if not self.shared:
+                card.add(self.rows[part], sums)
+        return None if self.shared else card
 
     def _batches(self, cells: int) -> list[np.ndarray]:
         """The fields in small groups: by valid time, unless that would make the groups too small."""
         valid = self.frames.index[0]
-        most = max(1, BATCH_VALUES // (cells * max(self.recipe.members.values())))
+        most = max(1, SLAB_VALUES // (cells * max(self.recipe.members.values())))
         groups = [np.arange(valid.size)]
         if valid.size > np.unique(valid).size * most / 4:
             order = np.argsort(valid, kind="stable")

@@ -20,6 +20,8 @@ from climapred.verification.scoring import BASELINES, FORMAT_VERSION
 SUFFIXES = (".csv", ".json", ".nc")
 SPLITS = ("region", "season", "month", "hour")
 MOST_ROWS = 12
+MOST_VALUES = 5_000_000  # in CSV or JSON; a spreadsheet holds a fifth of that
+_INFINITE = {np.inf: "inf", -np.inf: "-inf"}
 
 
 def panels(scores: xr.Dataset) -> Iterator[tuple[str, xr.Dataset]]:
@@ -145,6 +147,12 @@ def table_leads(count: int) -> np.ndarray:
 def to_frame(scores: xr.Dataset) -> pd.DataFrame:
     """One row for each score, with its interval, unit, number of cases and convention."""
     check_version(scores)
+    if (
+        rows := sum(v.size for k, v in scores.items() if not str(k).endswith(("_low", "_high")))
+    ) > MOST_VALUES:
+        raise SettingsError(
+            f"These scores would fill {rows:,} rows; the limit is {MOST_VALUES:,}. Save as .nc."
+        )
     leads, lead_unit = lead_numbers(scores)
     if lead_unit in ("d", "h", "min"):
         leads, lead_unit = np.atleast_1d(scores["lead_time"].values) / np.timedelta64(1, "h"), "hours"
@@ -184,16 +192,18 @@ def write(scores: xr.Dataset, path: str | os.PathLike[str]) -> None:
                 frame[column] = frame[column].str.replace(r"^(\s*[=+\-@]|[\t\r])", r"'\1", regex=True)
             frame.to_csv(scratch, index=False)
         else:
+            frame = to_frame(scores)
+            names, columns = list(frame), frame.astype(object).where(frame.notna(), None)
+            # JSON has no number for infinity, and null would read as "not scored".
             rows = [
-                # JSON has no number for infinity, and null would read as "not scored".
                 {
-                    key: str(value) if value in (np.inf, -np.inf) else value
-                    for key, value in row.items()
-                    if pd.notna(value)
+                    name: _INFINITE.get(value, value)
+                    for name, value in zip(names, row, strict=True)
+                    if value is not None
                 }
-                for row in to_frame(scores).to_dict("records")
+                for row in columns.to_numpy().tolist()
             ]
-            text = json.dumps(scores.attrs | {"scores": rows}, indent=1, default=lambda value: value.item())
+            text = json.dumps(scores.attrs | {"scores": rows}, default=lambda value: value.item())
             scratch.write_text(text + "\n", encoding="utf-8")
 
 

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from climapred.errors import DataError, ModelError, SettingsError
-from climapred.forecasting import batching, capacity, starts
+from climapred.forecasting import batching, starts
 from climapred.forecasting.rollout import forecast
 from tests.forecasting.models import Drift, by_hand
 from tests.records import weather
@@ -240,7 +240,7 @@ def test_a_lead_past_the_end_of_numpy_dates_is_refused_and_does_not_wrap_round()
 
 
 def test_a_forecast_too_large_for_memory_is_refused_before_it_starts(monkeypatch):
-    monkeypatch.setattr(capacity, "memory", lambda: 10**9)
+    monkeypatch.setattr("climapred.data.sizes.available_memory", lambda: 10**9)
     with pytest.raises(SettingsError, match=r"One start time needs about 17\.3 GB .* fewer members"):
         forecast(DATA, MODEL, lead=20_000, members=1_000)
 

@@ -174,7 +174,8 @@ def test_no_score_or_interval_depends_on_the_chunks(sizes):
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("climapred.verification.sweep.TASK_VALUES", 1)
-        patch.setattr("climapred.verification.sweep.BATCH_VALUES", 300 * sizes[2])
+        patch.setattr("climapred.verification.sweep.SLAB_VALUES", 300 * sizes[2])
+        patch.setattr("climapred.verification.sums.SLAB_VALUES", 100 * sizes[2])
         patch.setattr("climapred.verification.sweep.WAVE_TASKS_A_THREAD", 2)
         found = cp.score(forecast, TRUTH.chunk(time=sizes[4], longitude=5), thresholds=281, spectra=True)
     xr.testing.assert_allclose(found, WHOLE, rtol=1e-6, atol=1e-9)

@@ -91,7 +91,7 @@ def test_starts_that_outrun_the_truth_are_left_out_and_counted():
 
 @pytest.mark.parametrize("batch", [60, 10**6])
 def test_land_and_a_moving_hole_are_left_out_for_every_model_alike(batch, monkeypatch):
-    monkeypatch.setattr(sweep, "BATCH_VALUES", 3 * batch)
+    monkeypatch.setattr(sweep, "SLAB_VALUES", 3 * batch)
     truth = TRUTH.copy(deep=True)
     truth.t2m.values[:, :2, :3] = np.nan
     truth.t2m.values[np.arange(120), 4, np.arange(120) % 9] = np.nan
@@ -267,3 +267,10 @@ def test_a_dask_cluster_gives_the_same_scores(monkeypatch):
     with Client(processes=False, n_workers=1, threads_per_worker=1, dashboard_address=None):
         found = cp.score(FORECAST.chunk(init_time=7), TRUTH.chunk(time=20))
     xr.testing.assert_allclose(found, cp.score(FORECAST, TRUTH))
+
+
+def test_scores_too_large_for_memory_are_refused_before_any_is_computed(monkeypatch):
+    monkeypatch.setattr("climapred.data.sizes.available_memory", lambda: 50_000)
+    monkeypatch.setattr(sweep, "compute", None)
+    with pytest.raises(cp.SettingsError, match="Scoring needs about"):
+        cp.score(FORECAST, TRUTH, by="cell")

@@ -163,3 +163,10 @@ def test_the_command_refuses_bad_input_and_harms_nothing(folder, capsys, argumen
     assert main(["score", *arguments, "--truth", "truth.nc"]) == 2
     assert message in capsys.readouterr().err
     assert (folder / "truth.nc").read_bytes() == before
+
+
+def test_scores_too_many_for_a_table_are_sent_to_netcdf(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "MOST_VALUES", 10)
+    with pytest.raises(cp.SettingsError, match=r"rows; the limit is 10\. Save as \.nc"):
+        tables.write(SCORES, tmp_path / "s.csv")
+    assert not list(tmp_path.iterdir())
