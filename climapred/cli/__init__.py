@@ -6,6 +6,7 @@ Command modules import the library inside their functions, so that `--help` stay
 import gc
 import importlib
 import logging
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -87,6 +88,11 @@ def start() -> int:
     # The collector otherwise walks torch's and pandas's objects again and again, as they load and at exit.
     gc.set_threshold(100_000, 20, 100)
     try:
-        return main()
+        status = main()
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # as after `| head`. Python flushes once more at exit, which must go nowhere
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     finally:
         gc.freeze()

@@ -1,9 +1,10 @@
 """The flags that several commands share."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from cyclopts import Parameter
+from cyclopts import Parameter, Token, convert
 
 if TYPE_CHECKING:
     Place = str
@@ -15,3 +16,13 @@ else:
 Places = Annotated[list[Place] | None, Parameter(consume_multiple=True)]
 Variables = Annotated[list[str] | None, Parameter(name="--var")]
 Degrees = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
+
+
+def _split(kind: Any, tokens: Sequence[Token]) -> Any:
+    return convert(
+        kind, [token.evolve(value=word.strip()) for token in tokens for word in token.value.split(",")]
+    )
+
+
+COMMAS = Parameter(converter=_split)
+"""Lets a flag that repeats take `a,b` too, as --var does."""

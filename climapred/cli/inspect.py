@@ -18,12 +18,13 @@ def inspect(
     ```sh
     climapred inspect sample
     climapred inspect era5/ --var t2m --period 2020
+    climapred inspect t2m.safetensors
     ```
 
     Parameters
     ----------
     data
-        Files, folders, globs, URLs or a source name.
+        Files, folders, globs, URLs or a source name. Or a model file, to see what it was trained on.
     variables
         The variables to look at, such as t2m,msl. The default is all.
     period
@@ -31,6 +32,11 @@ def inspect(
     full
         Read the values even if there are over 10 GB of them, or 200 MB across a network.
     """
+    if len(data) == 1 and data[0].endswith(".safetensors"):
+        from climapred.models.files import load
+
+        print(load(data[0]))
+        return
     from climapred.data import inspection
 
     print(inspection.inspect(data[0] if len(data) == 1 else data, variables, period=period, full=full))

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from climapred.cli.flags import Degrees, Place, Places, Variables
+from climapred.cli.flags import COMMAS, Degrees, Place, Places, Variables
 from climapred.errors import SettingsError
 
 log = logging.getLogger(__name__)
@@ -22,12 +22,12 @@ def plot(
     out: Path = Path("map.png"),
     variables: Variables = None,
     init: str | None = None,
-    lead: list[str] | None = None,
+    lead: Annotated[list[str] | None, COMMAS] = None,
     member: str | None = None,
     sequence: str | None = None,
     at: Degrees = None,
     kind: Literal["maps", "frames", "skill", "ranks", "spectra", "training"] | None = None,
-    metrics: Annotated[list[str] | None, Parameter(name="--metric")] = None,
+    metrics: Annotated[list[str] | None, Parameter(name="--metric"), COMMAS] = None,
     cmap: str | None = None,
 ) -> None:
     """Draw a forecast beside the truth, its skill, or how a model trained.
@@ -52,7 +52,7 @@ def plot(
     init
         The start time. The default is the latest of those with the most truth.
     lead
-        A lead to draw, such as 24h. May be repeated; the default is four, evenly spaced.
+        The leads to draw, such as 24h,48h. The default is four, evenly spaced.
     member
         One member of an ensemble, in place of the mean and spread.
     sequence
@@ -63,7 +63,7 @@ def plot(
         What to draw. By default maps, or frames for video. Frames need --truth; skill, ranks and spectra need
         that or saved scores.
     metrics
-        A score for the skill curves, such as rmse, acc or crps.
+        The scores for the skill curves, such as rmse,acc,crps.
     cmap
         A matplotlib colour map.
     """

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from climapred.cli.flags import Place, Variables
+from climapred.cli.flags import COMMAS, Place, Variables
 from climapred.errors import SettingsError
 
 log = logging.getLogger(__name__)
@@ -22,13 +22,13 @@ def score(
     out: list[Path] | None = None,
     variables: Variables = None,
     baselines: Annotated[
-        list[Literal["persistence", "climatology", "none"]] | None, Parameter(name="--baseline")
+        list[Literal["persistence", "climatology", "none"]] | None, Parameter(name="--baseline"), COMMAS
     ] = None,
     climatology: Place | None = None,
-    by: list[Literal["region", "season", "month", "hour", "cell"]] | None = None,
+    by: Annotated[list[Literal["region", "season", "month", "hour", "cell"]] | None, COMMAS] = None,
     regions: Annotated[list[str] | None, Parameter(name="--region", allow_leading_hyphen=True)] = None,
     thresholds: Annotated[list[str] | None, Parameter(name="--threshold")] = None,
-    windows: Annotated[list[int] | None, Parameter(name="--window")] = None,
+    windows: Annotated[list[int] | None, Parameter(name="--window"), COMMAS] = None,
     spectra: bool = False,
     seed: int = 0,
     workers: int | None = None,

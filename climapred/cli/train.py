@@ -25,7 +25,7 @@ def train(
     train: str | None = None,
     val: str | None = None,
     max_time: str | None = None,
-    epochs: int | None = None,
+    epochs: float | None = None,
     seed: int | None = None,
     device: str | None = None,
     precision: Literal["auto", "float32", "bfloat16"] | None = None,
@@ -70,7 +70,7 @@ def train(
     max_time
         The longest that training may take. 5m, unless --epochs is given.
     epochs
-        The most passes over the training period.
+        The most passes over the training period; may be a fraction.
     seed
         Decides the first weights and the order of the samples.
     device

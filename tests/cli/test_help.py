@@ -41,6 +41,7 @@ def test_the_version_is_the_packages(capsys):
         ("train --data era5/ --var t2m u10", "'u10' belongs to no flag"),
         ("score --truth era5/ forecast.zarr", "For example: climapred score forecast.zarr --truth"),
         ("trian", 'Did you mean "train"'),
+        ("score f --truth t --by season,hours", '"hours" for --by'),
     ],
 )
 def test_a_slip_is_answered_with_a_line_that_works(line, advice, capsys):
@@ -75,3 +76,23 @@ def test_bash_completes_commands_flags_choices_and_paths(typed, offered, tmp_pat
     script = f". ~/.bashrc; {tab}; echo ${{COMPREPLY[@]}}"
     found = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert found.stdout.strip().rstrip("/") == offered
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "value"),
+    [
+        ("score f --truth t --by season,hour --by cell", "by", ["season", "hour", "cell"]),
+        ("score f --truth t --window 3,5", "windows", [3, 5]),
+        ("plot f --lead '6h, 2d'", "lead", ["6h", "2d"]),
+        ("train --data d --epochs 1.5", "epochs", 1.5),
+    ],
+)
+def test_a_value_is_read_as_typed(line, name, value):
+    assert app.parse_args(shlex.split(line))[1].arguments[name] == value
+
+
+def test_a_reader_that_has_gone_causes_no_traceback():
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-m", "climapred", "fetch"], **pipes) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)

@@ -6,7 +6,7 @@ import pytest
 
 from climapred.benchmarks import digits
 from climapred.data import catalogue
-from climapred.plot import page
+from climapred.plot import figures, page
 from climapred.training import fitting, options
 from tests.data.conftest import server as server
 from tests.docs import stand_ins
@@ -36,6 +36,7 @@ def _small_budgets():
         patch.setattr(fitting, "gather", gather)
         patch.setattr(digits, "_STORED", 4)
         patch.setattr(digits, "_HELD", 2)
+        patch.setattr(figures, "DPI", 40)
         patch.setattr(page, "MOST_DRAWN", 1)
         patch.setattr(distributed, "Nanny", ThreadWorker)
         yield
@@ -54,11 +55,12 @@ def originals(tmp_path_factory, _small_budgets):
 
 
 @pytest.fixture
-def desk(originals, server, tmp_path, monkeypatch):
+def desk(originals, server, tmp_path, monkeypatch, caplog):
     """`desk(kind)` fills the current folder. Every public host is a server on this machine."""
     served = server.root / catalogue.SOURCES["weatherbench2"].store.partition("://")[2]
     served.parent.mkdir(parents=True)
     served.symlink_to(originals["store"])
+    caplog.set_level("WARNING", "climapred")  # and puts back the level that an example changes
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("CLIMAPRED_CACHE", str(tmp_path / "cache"))

@@ -6,9 +6,12 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pandas as pd
+import torch
 import xarray as xr
 
 import climapred as cp
+from climapred.nn import SimVP
+from climapred.nn.reference import _simvp_keys
 from tests.benchmarks import layouts
 from tests.docs.pages import ROOT
 from tests.records import weather
@@ -71,6 +74,11 @@ def write_inputs(folder):
     write_traffic(folder / "data/taxinyc")
     layouts.taxibj(folder / "data")
     layouts.mmnist(folder / "data")
+    for seed in range(3):
+        layouts.write_video(folder / f"clips/{seed}.avi", layouts.film(21, 16, 16, seed))
+    network = SimVP((4, 2, 8, 8), spatial_dim=8, temporal_dim=16, temporal_layers=2)
+    theirs = {_simvp_keys(network, key)[0]: weights for key, weights in network.state_dict().items()}
+    torch.save(theirs, folder / "checkpoint.pth")
     shutil.copytree(ROOT / "configs", folder / "configs")
     shutil.copy(ROOT / "configs" / "own-data.yaml", folder)
 

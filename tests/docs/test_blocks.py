@@ -28,7 +28,8 @@ SKIPPED = re.compile(
 OUTPUT = re.compile(r'--out (\S+)|(?:save|write|to_zarr)\([^\n]*"([^"\n]+\.(?:zarr|safetensors))"')
 DEFAULT_OUTPUTS = {"train": "model.safetensors", "forecast": "forecast.zarr"}
 
-TEXTS = {page.name: page.read_text("utf-8") for page in pages.PAGES}
+# Frames are cut down, as budgets and networks are.
+TEXTS = {page.name: page.read_text("utf-8").replace("#64x64", "#8x8") for page in pages.PAGES}
 TEXTS |= {f"{name} --help": inspect.cleandoc(app[name].help) for name in app if not name.startswith("-")}
 BLOCKS = {name: found for name, text in TEXTS.items() if (found := pages.blocks(text, name))}
 
