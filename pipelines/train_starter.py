@@ -23,7 +23,7 @@ def main() -> None:
     record = cp.open(arguments.record, "air", period="2013").rename(air="t2m")
     record["t2m"].attrs = cp.open("sample")["t2m"].attrs
     # Narrower than the default, to keep the file under 3 MB.
-    sizes = {"dim": 48, "heads": 3, "head_dim": 16, "hidden": 96, "blocks": 4, "patch": 2}
+    sizes = {"dim": 48, "heads": 3, "head_dim": 16, "hidden": 96, "blocks": 2, "patch": 2}
     model = cp.train(record, epochs=6, network=sizes, recipe={"stem": 24})
     model.save(arguments.out, overwrite=True)
     print(model)

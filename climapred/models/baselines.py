@@ -1,5 +1,6 @@
 """Persistence, climatology and linear regression, on standardised `(batch, time, channel, y, x)`."""
 
+import functools
 from typing import NamedTuple
 
 import torch
@@ -16,6 +17,9 @@ BASELINES = ("persistence", "climatology", "linear")
 _REACH = 4
 _NEAR = [(y, x) for y in range(-2, 3) for x in range(-2, 3) if y or x]
 _FAR = [(y, x) for y in (-_REACH, 0, _REACH) for x in (-_REACH, 0, _REACH) if y or x]
+_BLURS = (3, 12)  # in cells: the scales at which the regression sees the weather that is on its way
+_VALUES_AT_ONCE = 5_000_000  # on a large grid, all regressors together would not stay in the cache
+_SLOPE_SPAN = 3  # blurs over which a slope is taken, to make it as large as the other regressors
 
 
 class Block(NamedTuple):
@@ -67,38 +71,63 @@ class Regression(nn.Module):
     """
 
     weights: Tensor
+    down: Tensor
+    across: Tensor
 
     def __init__(self, task: Task, grid: Grid, tile: int) -> None:
         super().__init__()
         self.tile, self.periodic, self.shape = tile, grid.periodic, grid.shape
         self.rows, self.columns = (-(-side // tile) for side in grid.shape)
         channels = len(task.channels)
-        terms = task.history + 2 * len(_NEAR) + len(_FAR) + 2 * (channels - 1)
+        terms = task.history + 2 * len(_NEAR) + len(_FAR) + 6 * len(_BLURS) + 2 * (channels - 1)
         self.register_buffer("weights", torch.zeros(channels, self.rows * self.columns, terms, task.horizon))
+        self.register_buffer("down", _blurs(grid.shape[0], periodic=False), persistent=False)
+        self.register_buffer("across", _blurs(grid.shape[1], grid.periodic), persistent=False)
 
-    def regressors(self, anomaly: Tensor, channel: int) -> Tensor:
-        """`(tile, batch x cell, term)`. Differences, so that a heavy penalty leaves the anomaly in place."""
+    def regressors(self, anomaly: Tensor, channel: int) -> list[Tensor]:
+        """Each `(batch, y, x)`. Differences, so that a heavy penalty leaves the anomaly in place."""
         last = anomaly[:, -1]
         trend = last - anomaly[:, max(-2, -anomaly.shape[1])]
-        others = [index for index in range(last.shape[1]) if index != channel]
         own = last[:, channel, None]
-        terms = [own, anomaly[:, :, channel].diff(dim=1), last[:, others], trend[:, others]]
+        terms = [own, anomaly[:, :, channel].diff(dim=1)]
+        terms += [
+            field[:, others]
+            for field in (last, trend)
+            for others in (slice(channel), slice(channel + 1, None))
+        ]
         terms += [near - own for near in self._neighbours(own, _NEAR + _FAR)]
         terms += self._neighbours(trend[:, channel, None], _NEAR)
-        return self.tiled(torch.cat(terms, 1))
+        terms += self._surroundings(torch.cat([own, own - anomaly[:, -3:][:, :1, channel]], 1))
+        return [term for group in terms for term in group.unbind(1)]
 
     def tiled(self, fields: Tensor) -> Tensor:
-        """`(batch, k, y, x)` as `(tile, batch x cell, k)`."""
-        padded = functional.pad(fields, (0, -self.shape[1] % self.tile, 0, -self.shape[0] % self.tile))
-        return rearrange(padded, "b k (h p) (w q) -> (h w) (b p q) k", p=self.tile, q=self.tile).contiguous()
+        """`(batch, k, y, x)` as `(tile, k, batch x cell)`."""
+        missing = (0, -self.shape[1] % self.tile, 0, -self.shape[0] % self.tile)
+        padded = functional.pad(fields, missing) if any(missing) else fields
+        return rearrange(padded, "b k (h p) (w q) -> (h w) k (b p q)", p=self.tile, q=self.tile).contiguous()
 
     def forward(self, anomaly: Tensor) -> Tensor:
-        changes = [
-            self.regressors(anomaly, channel) @ weights for channel, weights in enumerate(self.weights)
-        ]
+        changes = [self._change(anomaly, channel) for channel in range(len(self.weights))]
         sizes = {"h": self.rows, "p": self.tile, "q": self.tile}
-        change = rearrange(changes, "c (h w) (b p q) l -> b l c (h p) (w q)", **sizes)
+        change = rearrange(changes, "c (h w) l (b p q) -> b l c (h p) (w q)", **sizes)
         return change[..., : self.shape[0], : self.shape[1]]
+
+    def _change(self, anomaly: Tensor, channel: int) -> Tensor:
+        terms = self.regressors(anomaly, channel)
+        size = max(1, _VALUES_AT_ONCE // terms[0].numel())
+        parts = (
+            weights.mT @ self.tiled(torch.stack(terms[number * size : (number + 1) * size], 1))
+            for number, weights in enumerate(self.weights[channel].split(size, 1))
+        )
+        return functools.reduce(torch.add, parts)
+
+    def _surroundings(self, fields: Tensor) -> list[Tensor]:
+        """How the blurred fields differ from the cell, and their slopes, at each of `_BLURS`."""
+        fields = fields[:, :, None]
+        (blur_y, slope_y), (blur_x, slope_x) = self.down, self.across
+        rows = blur_y @ fields
+        found = (rows @ blur_x.mT - fields, rows @ slope_x.mT, slope_y @ fields @ blur_x.mT)
+        return [each.flatten(1, 2) for each in found]
 
     def _neighbours(self, field: Tensor, offsets: list[tuple[int, int]]) -> list[Tensor]:
         height, width = self.shape
@@ -106,3 +135,15 @@ class Regression(nn.Module):
         columns = columns % width if self.periodic else columns.clamp(0, width - 1)
         padded = field.index_select(2, rows.clamp(0, height - 1)).index_select(3, columns)
         return [padded.narrow(2, _REACH + y, height).narrow(3, _REACH + x, width) for y, x in offsets]
+
+
+def _blurs(side: int, periodic: bool) -> Tensor:
+    """Matrices that take a Gaussian mean along one axis, and its slope: `(2, blur, side, side)`."""
+    offsets = torch.arange(-4 * max(_BLURS), 4 * max(_BLURS) + 1)
+    sources = torch.arange(side)[:, None] + offsets
+    sources = sources % side if periodic else sources.clamp(0, side - 1)
+    z = offsets / torch.tensor(_BLURS)[:, None]
+    bell = (-z.square() / 2).softmax(1)
+    bell = bell * (z.abs() <= 4)  # the far tails would be denormal numbers, which are slow
+    kernels = torch.stack([bell, _SLOPE_SPAN * z * bell])[:, :, None].expand(-1, -1, side, -1)
+    return torch.zeros(2, len(_BLURS), side, side).scatter_add(3, sources.expand_as(kernels), kernels)

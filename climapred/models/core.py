@@ -65,10 +65,13 @@ class Core(nn.Module):
     def bounded(self, values: Tensor) -> Tensor:
         return values.clamp((self.low - self.mean) / self.std, (self.high - self.mean) / self.std)
 
+    @property
+    def baseline(self) -> Baseline:
+        return next(part for part in self.stepper.modules() if isinstance(part, Baseline))
+
     def normal(self, clock: Tensor, steps: int) -> Tensor:
         """The standardised climatology at each lead."""
-        baseline = next(part for part in self.stepper.modules() if isinstance(part, Baseline))
-        return baseline.normal(clock[:, self.task.history : self.task.history + steps])
+        return self.baseline.normal(clock[:, self.task.history : self.task.history + steps])
 
     def calls(self, steps: int) -> int:
         """How many blocks cover `steps` frames."""
@@ -76,7 +79,8 @@ class Core(nn.Module):
 
     def clock(self, starts: np.ndarray, steps: int) -> Tensor:
         ahead = self.calls(steps) * self.stepper.block
-        return forcings.clock(self.task, self.architecture.cycles, starts, ahead).to(self.mean.device)
+        clock = forcings.clock(self.task, self.architecture.cycles, starts, ahead)
+        return clock.to(self.mean.device, non_blocking=self.mean.is_cuda)
 
     def forward(
         self, history: Tensor, clock: Tensor, steps: int, noise: Tensor | None = None, shift: int = 0

@@ -70,7 +70,9 @@ def check_free(path: str | os.PathLike[str], overwrite: bool) -> None:
     if target.is_dir():
         raise StoreError(f"{target} is a folder. Name a file, such as {target / 'model.safetensors'}.")
     if target.exists() and not overwrite:
-        raise StoreError(f"{target} exists already. Choose another name, or pass --overwrite to replace it.")
+        raise StoreError(
+            f"{target} exists already. Choose another name, or pass --overwrite (overwrite=True in Python)."
+        )
 
 
 def section(tensors: Mapping[str, torch.Tensor], name: str) -> dict[str, torch.Tensor]:

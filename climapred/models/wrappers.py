@@ -27,10 +27,12 @@ class Canvas:
         self.height, self.width = grid.shape
         height, width = (max(2, -(-side // multiple)) * multiple for side in grid.shape)
         self.shape = (height, width)
+        self._rows = height - self.height + 1
+        self.shifts = self._rows * (multiple if self.periodic else width - self.width + 1)  # distinct ones
 
     def _corner(self, shift: int) -> tuple[int, int]:
-        across, down = divmod(shift, self.shape[0] - self.height + 1)
-        return down, across % (self.multiple if self.periodic else self.shape[1] - self.width + 1)
+        across, down = divmod(shift % self.shifts, self._rows)
+        return down, across
 
     def pad(self, fields: Tensor, shift: int) -> Tensor:
         top, left = self._corner(shift)

@@ -18,7 +18,7 @@ from climapred.models.baselines import BASELINES
 from climapred.models.core import Core
 from climapred.models.custom import Source
 from climapred.nn.hardware import Hardware
-from climapred.training import preparation, sizing
+from climapred.training import preparation, sizing, variety
 from climapred.training.checkpoints import Checkpoint
 from climapred.training.loop import Plan, Trainer
 from climapred.training.losses import Objective
@@ -93,9 +93,13 @@ class Run:
         epochs = options.epochs or sizing.EPOCHS
         batch = recipe.batch or sizing.batch(core, len(starts), epochs, work)
         windows = (material.record, starts, task.offsets(ahead))
+        feed = Drawn(*windows, self.draw) if self.draw else Feed(*windows, hardware.device)
+        short = material.train.sum() < variety.SHORT * (task.history + task.horizon)
+        if recipe.vary and short and core.architecture.baseline and not self.draw:
+            feed = variety.Varied(feed, base)
         trainer = Trainer(
             Objective(core, reference, areas, recipe.loss == "tau"),
-            Drawn(*windows, self.draw) if self.draw else Feed(*windows, hardware.device),
+            feed,
             comparison.judge,
             Plan(recipe, batch, epochs, seconds, ahead, options.seed),
             hardware,

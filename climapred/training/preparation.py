@@ -36,6 +36,8 @@ def baselines(
     high = np.where(statistics.high <= high + slack, high, np.inf)
     # Counts and amounts under any name: they touch zero and never pass it.
     low = np.where(statistics.low == 0, 0, low)
+    if not material.bounded:
+        low, high = np.full_like(low, -np.inf), np.full_like(high, np.inf)
     scalars = {"mean": statistics.mean, "std": std, "low": low, "high": high}
     shared = {
         name: torch.tensor(values, dtype=torch.float32)[:, None, None] for name, values in scalars.items()

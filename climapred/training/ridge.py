@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -16,7 +17,9 @@ _ROWS = 6_000_000  # cells times windows that are enough to fit on
 _ROWS_AT_ONCE = 100_000
 _PENALTIES = (1e-3, 1e-2, 0.06, 0.3, 2.0)
 _NOISE = 1.0  # in the regressors, as a multiple of the first lead's error variance
-_POOLS = (0, 1, 4, 16)  # how many tiles away the data comes from that a tile's fit shares
+_POOLS = (0, 1, 4, 16, 1000)  # how many tiles away the data comes from that a tile's fit shares
+_FOLDS = 3
+_TRIAL_TILES = 160
 
 
 def tile_side(grid: Grid, channels: int) -> int:
@@ -32,30 +35,51 @@ def windows_needed(grid: Grid, channels: int) -> int:
 
 @torch.no_grad()
 def fit(core: Core, baseline: Baseline, train: Sample, val: Sample, areas: Tensor) -> None:
-    """Fit on `train`, choosing each variable's penalty and pooling on `val`."""
+    """Fit on `train`, with each variable's penalty and pooling chosen on data left out of trial fits."""
     regression = baseline.regression
     if regression is None:
         return
-    terms = regression.weights.shape[2]
     for channel, weights in enumerate(regression.weights):
-        fitting, checking = (_sums(core, baseline, regression, part, channel, areas) for part in (train, val))
-        # Each lead counts by its error relative to that of keeping the anomaly, so the first counts too.
-        worth = 1 / checking.diagonal(dim1=1, dim2=2)[:, terms:].sum(0).clamp(min=1e-20)
-        best = 0.0
-        for reach in _POOLS:
-            pooled = _pooled(fitting, regression, reach)
-            gram, cross = pooled[:, :terms, :terms], pooled[:, :terms, terms:]
-            # A roll-out feeds errors back in. Allowing for them keeps it from blowing up patterns that
-            # real fields never show, such as ripples round a pole.
-            explained = (cross[..., :1] * _solve(gram, cross[..., :1], _PENALTIES[0])).sum((1, 2))
-            noise = _NOISE * (pooled[:, terms, terms] - explained).clamp(min=0)
-            gram = gram + noise[:, None, None] * torch.eye(terms, device=gram.device)
-            for penalty in _PENALTIES:
-                found = _solve(gram, cross, penalty)
-                change = found * (checking[:, :terms, :terms] @ found - 2 * checking[:, :terms, terms:])
-                if (score := float(change.sum((0, 1)) @ worth)) < best:
-                    best = score
-                    weights.copy_(found)
+        folds = _sums(core, baseline, regression, train, channel, areas, _FOLDS)
+        held = _sums(core, baseline, regression, val, channel, areas, 1)
+        if choice := _chosen(regression, folds, held):
+            reach, penalty = choice
+            weights.copy_(
+                _solve(*_system(_pooled(folds.sum(0), regression, reach), weights.shape[1]), penalty)
+            )
+
+
+def _chosen(regression: Regression, folds: Tensor, held: Tensor) -> tuple[int, float] | None:
+    """The best reach and penalty, if any beats keeping the anomaly.
+
+    A few days of validation favour whatever suits their weather, so each fold of training is left out too.
+    """
+    tiles, terms = regression.weights.shape[1:3]
+    some = torch.from_numpy(np.random.default_rng(0).permutation(tiles)[:_TRIAL_TILES])
+    checking = torch.cat([folds[:, some], held[:, some]]).flatten(0, 1)
+    # Each lead counts by its error relative to that of keeping the anomaly, so the first counts too.
+    worth = 1 / checking.diagonal(dim1=1, dim2=2)[:, terms:].sum(0).clamp(min=1e-20)
+    best, choice = 0.0, None
+    for reach in _POOLS:
+        pooled = torch.stack([_pooled(fold, regression, reach)[some] for fold in folds])
+        others = [pooled[torch.arange(len(folds)) != left_out].sum(0) for left_out in range(len(folds) + 1)]
+        system = _system(torch.cat(others), terms)
+        for penalty in _PENALTIES:
+            found = _solve(*system, penalty)
+            change = found * (checking[:, :terms, :terms] @ found - 2 * checking[:, :terms, terms:])
+            if (score := float(change.sum((0, 1)) @ worth)) < best:
+                best, choice = score, (reach, penalty)
+    return choice
+
+
+def _system(sums: Tensor, terms: int) -> tuple[Tensor, Tensor]:
+    """Both sides of the normal equations."""
+    gram, cross = sums[:, :terms, :terms], sums[:, :terms, terms:]
+    # A roll-out feeds errors back in. Allowing for them keeps it from blowing up patterns that
+    # real fields never show, such as ripples round a pole.
+    explained = (cross[..., :1] * _solve(gram, cross[..., :1], _PENALTIES[0])).sum((1, 2))
+    noise = _NOISE * (sums[:, terms, terms] - explained).clamp(min=0)
+    return gram + noise[:, None, None] * torch.eye(terms, device=gram.device), cross
 
 
 def _solve(gram: Tensor, cross: Tensor, penalty: float) -> Tensor:
@@ -68,20 +92,25 @@ def _solve(gram: Tensor, cross: Tensor, penalty: float) -> Tensor:
 
 
 def _sums(
-    core: Core, baseline: Baseline, regression: Regression, sample: Sample, channel: int, areas: Tensor
+    core: Core,
+    baseline: Baseline,
+    regression: Regression,
+    sample: Sample,
+    channel: int,
+    areas: Tensor,
+    folds: int,
 ) -> Tensor:
-    """Each tile's products of regressors and targets with each other."""
+    """Each tile's products of regressors and targets with each other, in `folds` stretches of time."""
     tiles, terms, leads = regression.weights.shape[1:]
-    sums = areas.new_zeros(tiles, terms + leads, terms + leads)
-    for batch in sample.batches(core, max(1, _ROWS_AT_ONCE // areas.numel())):
+    sums = areas.new_zeros(folds, tiles, terms + leads, terms + leads)
+    size = max(1, min(_ROWS_AT_ONCE // areas.numel(), len(sample) // (4 * folds)))
+    for number, batch in enumerate(sample.batches(core, size)):
         anomaly, normal = baseline.split(batch.history, batch.clock)
         change = (batch.future - normal[:, -leads:] - anomaly[:, -1:])[:, :, channel]
         weight = change.isfinite().all(1, keepdim=True) * areas.sqrt()
-        rows = torch.cat(
-            [regression.regressors(anomaly, channel), regression.tiled(change.nan_to_num(0, 0, 0))], 2
-        )
-        rows *= regression.tiled(weight)
-        sums.baddbmm_(rows.mT, rows)
+        columns = [*regression.regressors(anomaly, channel), *change.nan_to_num(0, 0, 0).unbind(1)]
+        rows = regression.tiled(torch.stack(columns, 1).mul_(weight))
+        sums[folds * number * size // len(sample)].baddbmm_(rows, rows.mT)
     return sums
 
 

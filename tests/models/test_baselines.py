@@ -3,12 +3,14 @@ import pandas as pd
 import pytest
 import torch
 import xarray as xr
+from scipy.ndimage import gaussian_filter1d
 
 import climapred as cp
 from climapred.data.climatology import Climatology, Cycles
 from climapred.data.record import Record
 from climapred.grid import Grid
 from climapred.models import forcings
+from climapred.models.baselines import _blurs
 from climapred.task import Task
 from climapred.times import Step
 from tests.records import weather
@@ -83,3 +85,15 @@ def test_the_sun_stands_where_almanacs_have_it(time, latitude, longitude, elevat
     clock = forcings.clock(Task(("t2m",), Step(3600), 1, 1), Cycles(), pd.to_datetime([time]).values, 0)
     found = torch.rad2deg(forcings.Forcings(grid, Cycles()).sun(clock).asin())
     assert float(found) == pytest.approx(elevation, abs=0.3)
+
+
+@pytest.mark.parametrize("periodic", [False, True])
+def test_the_regressions_blurs_and_slopes_are_scipys(periodic):
+    line = np.random.default_rng(0).normal(size=40)
+    found = _blurs(40, periodic).numpy() @ line
+    for index, sigma in enumerate((3, 12)):
+        blur, slope = (
+            gaussian_filter1d(line, sigma, order=order, mode="wrap" if periodic else "nearest")
+            for order in (0, 1)
+        )
+        np.testing.assert_allclose(found[:, index], [blur, 3 * sigma * slope], atol=1e-3)

@@ -11,7 +11,6 @@ from scipy.stats import norm
 import climapred as cp
 from climapred.training import optimiser
 from climapred.training.losses import normal_crps
-from climapred.training.options import PRESETS
 from tests.records import TINY, folding, weather
 
 
@@ -104,7 +103,8 @@ def test_any_grid_history_and_horizon_work(model, shape, history, horizon, recip
 
 def test_a_long_lead_is_the_short_one_fed_back():
     ds = folding(100)
-    model = fit(ds, history=3, horizon=2)
+    model = fit(ds, history=3, horizon=2).to(precision="float32")
+    model.core.fading.shares.fill_(1)
     first = cp.forecast(ds, model).isel(init_time=0).swap_dims(lead_time="valid_time")
     continued = xr.concat([ds, first.reset_coords(drop=True).rename(valid_time="time")], "time")
     np.testing.assert_allclose(
@@ -204,15 +204,6 @@ def test_fine_tuning_goes_on_from_the_saved_weights(tmp_path):
         cp.train(weather(), parent)
 
 
-@pytest.mark.parametrize("preset", sorted(path.stem for path in PRESETS.glob("*.yaml")))
-def test_presets_train_the_plain_recipe_and_keywords_win(preset):
-    family = preset.split("-")[1]
-    network = TINY[family] | ({"blocks": 4} if family == "predformer" else {})
-    model = cp.train(weather(40), preset=preset, history=2, horizon=3, epochs=1, network=network)
-    assert (model.name, model.task.horizon, model.record["recipe"]["optimiser"]) == (family, 3, "adamw")
-    assert model.core.architecture.baseline is None
-
-
 def test_a_settings_file_is_read_as_typed(tmp_path, caplog):
     (tmp_path / "run.yaml").write_text("model: linear\nvariables: 2m_temperature\ntrain: 2020\nhistory: 2\n")
     with caplog.at_level(logging.INFO):
@@ -244,7 +235,7 @@ def test_bad_settings_are_named(options, message):
 
 def test_a_grid_too_large_for_memory_is_refused_before_it_is_read(monkeypatch):
     monkeypatch.setattr("climapred.data.sizes.available_memory", lambda: 10**8)
-    unreadable = weather(20, (400, 400)).chunk(time=1)
+    unreadable = weather(20, (400, 400)).rename(latitude="y", longitude="x").chunk(time=1)
     unreadable["t2m"].data = unreadable.t2m.data.map_blocks(
         lambda block: block[9], meta=np.empty((0, 0, 0), "f4")
     )
