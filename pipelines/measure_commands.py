@@ -91,7 +91,7 @@ def make(folder: Path, sizes: tuple[str, ...] = tuple(SIZES)) -> None:
             part = record.isel(time=slice(first, first + size.steps_a_file))
             clock = {"time": {"units": "hours since 2000-01-01"}}
             part.to_netcdf(home / "data" / f"{first:05}.nc", encoding=clock)
-        model = cp.train(record.isel(time=slice(min(100, size.steps // 2))), history=4, horizon=4, epochs=1)
+        model = cp.train(record.isel(time=slice(min(100, size.steps // 3))), history=4, horizon=4, epochs=1)
         model.save(home / "model.safetensors", overwrite=True)
         print(f"Made {home}.", flush=True)
 

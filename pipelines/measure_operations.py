@@ -11,20 +11,29 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import cyclopts
 import numpy as np
+import torch
 import xarray as xr
 
 import climapred as cp
 from climapred import cluster
 from climapred.models.forecaster import Forecaster
+from climapred.nn.hardware import Hardware
 from tests.forecasting import faults
 from tests.forecasting.models import Drift
 from tests.records import weather
 
 app = cyclopts.App(help=__doc__)
 SHAPE = (32, 64)
+_BRIEFLY = {"epochs": 1, "train": "..2020-01-07T00", "val": "2020-01-07T06.."}
+MODELS: dict[str, dict[str, Any]] = {
+    "default": {"history": 4, "horizon": 4, "epochs": 1},
+    "predformer": {"preset": "weatherbench-predformer", **_BRIEFLY},
+    "simvp": {"preset": "weatherbench-simvp", **_BRIEFLY},
+}
 # The kernel's count of the peak starts afresh in a new program, which `getrusage` does not.
 HINDCAST = """
 import pathlib, re, sys, climapred as cp
@@ -81,13 +90,13 @@ def prepare(folder: Path) -> None:
     data = weather(10_010, SHAPE)
     data = data.assign_coords(latitude=np.arange(-87.1875, 90, 5.625), longitude=np.arange(0, 360, 5.625))
     data.to_netcdf(folder / "data.nc")
-    for name in ("predformer", "persistence"):
-        model = cp.train(data.isel(time=slice(100)), name, history=4, horizon=4, epochs=1)
+    for name, options in MODELS.items():
+        model = cp.train(data.isel(time=slice(100 if name == "default" else 60)), **options)
         model.save(folder / f"{name}.safetensors", overwrite=True)
 
 
 @app.command
-def memory(folder: Path, models: tuple[str, ...] = ("none", "predformer")) -> None:
+def memory(folder: Path, models: tuple[str, ...] = ("none", "default")) -> None:
     """Peak resident memory of a hindcast of 100 and of 10,000 start times. `none` loads no torch."""
     for name in models:
         peaks = []
@@ -128,26 +137,38 @@ def growth(folder: Path, repeats: int = 15) -> None:
 
 @app.command
 def throughput(
-    folder: Path, name: str = "predformer", starts: int = 1_000, repeats: int = 3, workers: int | None = None
+    folder: Path, name: str = "default", starts: int = 1_000, repeats: int = 3, workers: int | None = None
 ) -> None:
-    """Start times a second: the bare model on arrays in memory, against NetCDF to Zarr in two ways."""
+    """Start times a second: the bare network on arrays in memory, against NetCDF to Zarr in two ways.
+
+    The default recipe's network only corrects a regression, so there the whole model stands for it.
+    """
     model, source = cp.load(folder / f"{name}.safetensors"), folder / "data.nc"
-    data = xr.load_dataset(source).isel(time=slice(starts + 3))
-    times = data.time.values[3:]
-    windows = data.t2m.values[np.arange(starts)[:, None] + np.arange(4), None]
+    history, horizon = model.task.history, model.task.horizon
+    data = xr.load_dataset(source).isel(time=slice(starts + history - 1))
+    times = data.time.values[history - 1 :]
+    windows = data.t2m.values[np.arange(starts)[:, None] + np.arange(history), None]
+    network = Hardware.choose().predictor(model.core.get_submodule("stepper.network"))
+    standardised = model.core.standardise(torch.from_numpy(windows))
 
     def bare(_: Path) -> None:
-        for first in range(0, starts, 64):
-            model.predict(windows[first : first + 64], times[first : first + 64], 4)
+        for part in (slice(first, first + 64) for first in range(0, starts, 64)):
+            if name == "default":
+                model.predict(windows[part], times[part], horizon)
+            else:
+                network(standardised[part])
 
     ways: dict[str, Callable[[Path], object]] = {
-        "bare model": bare,
+        "bare": bare,
         "climapred": lambda out: cp.write(cp.forecast(source, model, init=(times[0], times[-1])), out),
-        "xarray by hand": lambda out: by_hand(source, model, starts, out),
     }
+    if name == "default":
+        ways["xarray by hand"] = lambda out: by_hand(source, model, starts, out)
+    else:
+        network(standardised[:4])
     seconds: dict[str, list[float]] = {way: [] for way in ways}
-    model.predict(windows[:64], times[:64], 4)
     with tempfile.TemporaryDirectory(dir=folder) as out:
+        cp.write(cp.forecast(source, model, init=times[:4]), Path(out, "warm.zarr"))
         for repeat in range(repeats):
             for way, work in ways.items():
                 seconds[way].append(timed(work, Path(out, f"{way}-{repeat}.zarr")))
@@ -159,7 +180,7 @@ def throughput(
             seconds[f"climapred on {workers} workers"] = runs[1:]
     rates = {way: starts / statistics.median(taken) for way, taken in seconds.items()}
     for way, rate in rates.items():
-        print(f"{name}, {way}: {rate:.0f} a second ({rate / rates['bare model']:.0%})")
+        print(f"{name}, {way}: {rate:.4g} a second ({rate / rates['bare']:.0%})")
 
 
 def by_hand(source: Path, model: Forecaster, starts: int, out: Path) -> None:

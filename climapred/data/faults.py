@@ -65,9 +65,9 @@ def in_values(name: str, sums: Sums, record: Record) -> Iterator[tuple[np.ndarra
     """Yield the bad frames of one variable, with a sentence, for each kind of fault."""
     empty = sums.count == 0
     conflict = empty & np.tile(_repeated(record.ds), record.sequences)
-    filled = np.flatnonzero(~empty)
-    padding = empty & ~conflict
-    padding[filled[0] : filled[-1]] = False
+    filled = (~empty).reshape(record.sequences, -1)
+    begun, ended = filled.cumsum(1) > 0, filled[:, ::-1].cumsum(1)[:, ::-1] == 0
+    padding = ((~begun | ended) & filled.any(1, keepdims=True)).ravel() & ~conflict
     infinite = np.isinf(sums.low) | np.isinf(sums.high)
     kinds = {
         "has copies that conflict, which count as a gap,": conflict,

@@ -23,6 +23,7 @@ def model_for(
 
     Whatever would keep the result from being saved is refused before training starts.
     """
+    rollout.check_name(name)
     with store.ForecastStore(out) as archive:
         taken = archive.read() is not None
     path = archive.path.with_suffix(".safetensors")

@@ -122,6 +122,7 @@ def fit(
     """
     from climapred.training.fitting import train
 
+    check_name(name)
     options = {key: value for key, value in options.items() if value is not None}
     names = listed(variables)
     observed = opening.open(data, names and names + listed(options.get("inputs")))
@@ -149,6 +150,14 @@ def fit(
         if first is None or first >= last:
             return model
         last = first
+
+
+def check_name(name: str) -> None:
+    """Refuse a name that `fit` does not know."""
+    from climapred.training.fitting import MODELS
+
+    if name.lower() not in MODELS:
+        raise SettingsError(f"{unknown('model', name, MODELS)} Or give the path of a model file.")
 
 
 def is_name(model: object) -> bool:

@@ -14,7 +14,7 @@ from climapred import variables as vocabulary
 from climapred.data.arrays import COLOURS, GREY
 from climapred.errors import DataError
 from climapred.grid import Grid
-from climapred.plot.fields import _Film
+from climapred.plot.fields import Film
 from climapred.plot.figures import FRAMES_A_SECOND, MUTED, Picture, plain
 from climapred.plot.scenes import Scene
 from climapred.plot.sheets import Scale
@@ -137,7 +137,7 @@ class Clip:
         draw(0)
         figure.draw_without_rendering()
         figure.set_layout_engine("none")  # once is enough, and the panels then keep still
-        return _Film(figure, draw, len(tracks[0]), interval=1000 / FRAMES_A_SECOND)
+        return Film(figure, draw, len(tracks[0]), interval=1000 / FRAMES_A_SECOND)
 
     @property
     def _pictures(self) -> bool:

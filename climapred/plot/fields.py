@@ -102,10 +102,12 @@ def animate(
             image.set_data(sheet.view.pixels(row.fields[frame]))
         return sheet.images
 
-    return _Film(sheet.figure, draw, leads.size, interval=1000 / FRAMES_A_SECOND)
+    return Film(sheet.figure, draw, leads.size, interval=1000 / FRAMES_A_SECOND)
 
 
-class _Film(FuncAnimation):
+class Film(FuncAnimation):
+    """An animation that plays in a notebook."""
+
     def _repr_html_(self) -> str:
         return self.to_jshtml()
 

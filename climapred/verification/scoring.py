@@ -266,7 +266,8 @@ def _remarks(
                 f"{model} lacks {holes:,} value{'s' * (holes > 1)} where there is truth, and gets the worst "
                 "score there. To score only where it has values, give that area as a region's mask."
             )
-        trained = ds.attrs.get("training_period")
+        clips = "sequence" in ds.dims and times.calendar(cases.init_times) == "none"  # each counts from 0
+        trained = None if clips else ds.attrs.get("training_period")
         try:
             seen = bool(trained) and times.Period.parse(trained).holds(cases.verified).any()
         except SettingsError:  # another tool's attribute, in its own words
