@@ -47,12 +47,17 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "no convolutions around the network": {"recipe": {"stem": 0}},
     "no mixing of neighbouring patches": {"network": {"local": False}},
     "two frames, not one stack": {"recipe": {"frames": 2}},
+    "no varied windows": {"recipe": {"vary": False}},
     "no sun or calendar": {"recipe": {"forcings": False}},
     "no jitter of the patches": {"recipe": {"jitter": False}},
     "no area weights": {"recipe": {"area_weights": False}},
     "no weight averaging": {"recipe": {"average": False}},
     "AdamW, not Muon": {"recipe": {"optimiser": "adamw", "learning_rate": 0.003}},
 }
+
+ABLATION_EPOCHS = {"ncep": 2, "msl": 1, "uk": 6}
+# Each change is tried on one record: NCEP, unless only another can show it.
+ABLATED_ON = {"no varied windows": "uk", "no area weights": "msl"}
 
 
 class Bench:
@@ -119,21 +124,21 @@ def table(bench: Bench, seeds: int) -> None:
 
 
 def ablation(bench: Bench, seeds: int) -> None:
-    for number, (change, options) in enumerate(ABLATIONS.items()):
-        scores = {}
-        for record, epochs in (("ncep", 2), ("msl", 1)):
-            models = (
-                bench.model(
-                    record, "predformer", f"ablation{number}-{seed}", epochs=epochs, seed=seed, **options
-                )
-                for seed in range(seeds)
+    def score(record: str, change: str) -> float:
+        label, options = f"ablation{list(ABLATIONS).index(change)}", ABLATIONS[change]
+        models = (
+            bench.model(
+                record, "predformer", f"{label}-{seed}", epochs=ABLATION_EPOCHS[record], seed=seed, **options
             )
-            scores[record] = np.median(
-                [(model.record["score"], model.record["seconds"]) for model in models], 0
-            )
+            for seed in range(seeds)
+        )
+        return float(np.median([model.record["score"] for model in models]))
+
+    for change in list(ABLATIONS)[1:]:
+        record = ABLATED_ON.get(change, "ncep")
+        changed, default = score(record, change), score(record, "default")
         print(
-            change,
-            *(f"{record} {score:.4f} ({took:.0f} s)" for record, (score, took) in scores.items()),
+            f"{change}: {record} {changed:.4f} against {default:.4f} ({changed / default - 1:+.1%})",
             flush=True,
         )
 

@@ -49,7 +49,7 @@ def train(
     train: Any = None,
     val: Any = None,
     max_time: Duration | float | None = None,
-    epochs: int | None = None,
+    epochs: float | None = None,
     seed: int | None = None,
     device: str | None = None,
     precision: str | None = None,

@@ -94,8 +94,7 @@ class Run:
         batch = recipe.batch or sizing.batch(core, len(starts), epochs, work)
         windows = (material.record, starts, task.offsets(ahead))
         feed = Drawn(*windows, self.draw) if self.draw else Feed(*windows, hardware.device)
-        short = material.train.sum() < variety.SHORT * (task.history + task.horizon)
-        if recipe.vary and short and core.architecture.baseline and not self.draw:
+        if recipe.vary and core.architecture.baseline and not self.draw and variety.needed(material):
             feed = variety.Varied(feed, base)
         trainer = Trainer(
             Objective(core, reference, areas, recipe.loss == "tau"),

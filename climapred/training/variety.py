@@ -7,10 +7,18 @@ import torch
 from torch import Tensor
 
 from climapred.models.core import Core
+from climapred.training.material import Material
 from climapred.training.samples import Feed
 
-SHORT = 50  # windows that do not overlap; a record with fewer is varied
+_FEW_WINDOWS, _FEW_VALUES = 50, 100_000
 _BLEND, _SCALE, _OFFSET, _CYCLE = 0.6, 0.3, 0.6, 0.5  # standard deviations
+
+
+def needed(material: Material) -> bool:
+    """Whether the record has few windows that do not overlap. A large grid makes up for them in space."""
+    task = material.task
+    windows = material.train.sum() / (task.history + task.horizon)
+    return bool(windows < min(_FEW_WINDOWS, _FEW_VALUES / material.record.grid.weights.size))
 
 
 class Varied(Feed):
