@@ -217,25 +217,29 @@ def _test(
     references |= splits.references
     tallies = {name: metrics.Tally(splits, task.variables) for name in (label, *references)}
     size = int(np.clip(_BATCH_BYTES // (record.frame_bytes * request.length), 1, _BATCH))
-    example, seconds = None, 0.0
+    seconds = 0.0
+
+    def read(chosen: np.ndarray) -> list[np.ndarray]:
+        frames, places = np.unique(chosen[:, None] + task.offsets(), return_inverse=True)
+        return np.split(record.read(frames)[places.reshape(len(chosen), -1)], [task.history], 1)
+
+    history, truth = read(starts[:2])
+    forecast = model.predict(history, record.times[starts[:2]], task.horizon)  # which also warms it up
+    title = f"{label} on the first test window"
+    example = Clip.of(
+        history[0], truth[0], forecast[0], task.variables, record.grid, title, splits.reversed_colours
+    )
     with progress.bar("Testing", len(starts)) as update:
-        for first in range(0, len(starts), size):
-            windows = starts[first : first + size, None] + task.offsets()
-            frames, places = np.unique(windows, return_inverse=True)
-            history, truth = np.split(record.read(frames)[places.reshape(windows.shape)], [task.history], 1)
-            given = (history, record.times[windows[:, task.history - 1]], task.horizon)
-            if example is None:  # this call also warms the model up, off the clock
-                shown = (history[0], truth[0], model.predict(history[:2], given[1][:2], task.horizon)[0])
-                title = f"{label} on the first test window"
-                example = Clip.of(*shown, task.variables, record.grid, title, splits.reversed_colours)
+        for chosen in np.split(starts, range(size, len(starts), size)):
+            history, truth = read(chosen)
+            given = (history, record.times[chosen], task.horizon)
             began = time.perf_counter()
             forecast = model.predict(*given)
             seconds += time.perf_counter() - began
             tallies[label].add(forecast, truth)
             for name, reference in references.items():
                 tallies[name].add(reference(*given), truth)
-            update(advance=len(windows))
-    assert example is not None
+            update(advance=len(chosen))
     spent = cost.size(model, record.times[starts[:1]], task.horizon)
     measured = {
         "cost": spent | {"sequences_per_second": len(starts) / seconds},

@@ -68,6 +68,8 @@ def weatherbench(request: Request) -> Splits:
     sample = ds.isel(time=frames["train"][:: 1 + len(frames["train"]) // 8000])
     low, high = sample.min().compute(), sample.max().compute()
     notes = ["For SSIM and PSNR, which the papers do not give here, the training range counts as 0..1."]
+    if len({ds[name].attrs.get("units") for name in folders}) > 1:
+        notes.append("Pooled errors mix these variables' units. The JSON file has each under by_variable.")
     if not many and request.horizon == 12 and (windows["train"], windows["test"]) != _PUBLISHED_WINDOWS:
         notes.append("The papers have {:,} training and {:,} test windows.".format(*_PUBLISHED_WINDOWS))
     shape = "x".join(map(str, Grid.of(ds).shape))

@@ -38,8 +38,7 @@ def benchmark(
     A run that is stopped resumes when the same command is given again.
 
     ```sh
-    climapred benchmark mmnist --data data/ --model gsta --max-time 5m
-    climapred benchmark taxinyc --data data/ --model fac-ts --out fac-ts.json
+    climapred benchmark taxibj --data data/ --model gsta --max-time 5m
     ```
 
     Parameters

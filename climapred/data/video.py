@@ -104,8 +104,13 @@ def decode(path: Path) -> Iterator[np.ndarray]:
         import av
     except ImportError as error:
         raise DataError(f"{path} is a video, which needs an extra package. Run `pip install av`.") from error
-    # Given an open file, FFmpeg cannot take part of its name for a protocol.
-    with files.naming(str(path)), path.open("rb") as file, av.open(file, "r") as container:
+    # FFmpeg gets an open file and no protocol, so that neither a name nor a playlist can lead it elsewhere.
+    alone = {"protocol_whitelist": "none"}
+    with (
+        files.naming(str(path)),
+        path.open("rb") as file,
+        av.open(file, "r", container_options=alone) as container,
+    ):
         if not container.streams.video:
             raise DataError(f"{path} has no pictures in it. Give a video.")
         for frame in container.decode(container.streams.video[0]):
