@@ -57,6 +57,7 @@ COMMANDS = {
     "forecast, all starts": "forecast {model} --init {first}.. --out forecast.zarr --overwrite",
     "score to CSV": "score forecast.zarr --truth data --out scores.csv",
     "score to HTML": "score forecast.zarr --truth data --out report.html",
+    "score by cell": "score forecast.zarr --truth data --by cell --out cells.nc",
     "plot maps": "plot forecast.zarr --truth data --out map.png",
     "plot GIF": "plot forecast.zarr --truth data --out map.gif",
     "plot one place": "plot forecast.zarr --truth data --at 51.5,0 --out place.png",

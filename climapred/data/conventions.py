@@ -5,6 +5,7 @@ Other dimensions pass through. Chunk lazily read data before `normalise`, or it 
 
 import re
 from collections.abc import Hashable, Iterable
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -74,8 +75,8 @@ def name_space(ds: xr.Dataset) -> xr.Dataset:
             coords[axis] = xr.Variable(dim, np.arange(ds.sizes[dim]))
     bounds = {coord.attrs.get("bounds") for coord in ds.coords.values()}
     named = xr.Dataset(
-        {name: _with_dims(field, axes) for name, field in fields.items() if name not in bounds},
-        {name: _with_dims(coord, axes) for name, coord in (coords | places).items()},
+        {name: with_dims(field, axes) for name, field in fields.items() if name not in bounds},
+        {name: with_dims(coord, axes) for name, coord in (coords | places).items()},
         ds.attrs,
     )
     named.encoding = dict(ds.encoding)
@@ -158,6 +159,15 @@ def with_fields(
 ) -> xr.Dataset:
     """`ds` with other data variables, and without some coordinates."""
     return ds.drop_vars([*ds.data_vars, *without], errors="ignore").assign(fields)
+
+
+def with_dims(item: xr.Variable, names: dict[Hashable, Any]) -> xr.Variable:
+    """`item` with other dimension names, unread, and still knowing how it is stored."""
+    item = item.to_base_variable()
+    item.dims = tuple(names.get(dim, dim) for dim in item.dims)
+    if chunks := item.encoding.get("preferred_chunks"):
+        item.encoding["preferred_chunks"] = {names.get(dim, dim): size for dim, size in chunks.items()}
+    return item
 
 
 def _conversion(name: str, field: xr.Variable) -> tuple[float, float] | None:
@@ -266,11 +276,3 @@ def _order_longitudes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     labels, order = np.roll(labels, -first), np.roll(order, -first)
     # Keep the file's own numbers where they were right, so that they still compare equal.
     return np.where(np.abs(labels - values[order]) < 1e-9, values[order], labels), order
-
-
-def _with_dims(item: xr.Variable, renamed: dict[Hashable, str]) -> xr.Variable:
-    item = item.to_base_variable()
-    item.dims = tuple(renamed.get(dim, dim) for dim in item.dims)
-    if chunks := item.encoding.get("preferred_chunks"):
-        item.encoding["preferred_chunks"] = {renamed.get(dim, dim): size for dim, size in chunks.items()}
-    return item

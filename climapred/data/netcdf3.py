@@ -34,7 +34,8 @@ class _Header:
             self._skip()
             lengths.append(self._number())
         self._skip_attributes()
-        fixed, growing = [], []
+        fixed: list[tuple[int, int]] = []  # where each begins, and its bytes
+        growing: list[tuple[int, int]] = []
         for _ in self._list():
             self._skip()
             shape = [lengths[self._number()] for _ in range(self._number())]

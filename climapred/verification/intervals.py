@@ -52,7 +52,9 @@ class Bootstrap:
     def interval(self, estimate: np.ndarray, resampled: np.ndarray, least: float, most: float) -> np.ndarray:
         """The two ends for a score that lies in `least..most`. Resamples that lack it are passed over."""
         ordered = np.sort(np.moveaxis(resampled, 0, -1), axis=-1)
-        last = np.maximum((~np.isnan(ordered)).sum(axis=-1, keepdims=True) - 1, 0)
+        last = np.full((*ordered.shape[:-1], 1), RESAMPLES - 1)
+        if np.isnan(ordered[..., -1]).any():  # NaN sorts last
+            last = np.maximum(last - np.isnan(ordered).sum(axis=-1, keepdims=True), 0)
         picks = np.rint(last * np.array([1 - LEVEL, 1 + LEVEL]) / 2).astype(int)
         low, high = np.moveaxis(np.take_along_axis(ordered, picks, axis=-1), -1, 0)
         centre = np.where(np.isfinite(estimate), estimate, np.nan)

@@ -150,7 +150,7 @@ def _name_axes(ds: xr.Dataset) -> xr.Dataset:
                 f"The forecast's {name} has an axis {strays[0]!r} whose purpose is unknown. "
                 "Select along it, or rename it to member."
             )
-        fields[name] = _renamed(field.isel(dict.fromkeys(others, 0)), renamed)
+        fields[name] = conventions.with_dims(field.isel(dict.fromkeys(others, 0)), renamed)
     named = xr.Dataset(fields, coords)
     named.encoding = dict(ds.encoding)
     return named
@@ -205,29 +205,21 @@ def _decode_leads(lead: xr.DataArray, dated: bool) -> tuple[np.ndarray, dict[str
     )
 
 
-def _renamed(field: xr.Variable, names: dict[Hashable, Any]) -> xr.Variable:
-    """`field` with other dimension names, unread, and still knowing how it is stored."""
-    field = field.copy(deep=False)
-    field.dims = tuple(names.get(dim, dim) for dim in field.dims)
-    stored = field.encoding.get("preferred_chunks") or {}
-    field.encoding = {"preferred_chunks": {names.get(dim, dim): size for dim, size in stored.items()}}
-    return field
-
-
 def _chunked(ds: xr.Dataset) -> xr.Dataset:
     """Chunk as observations are chunked, by lending the two outer axes their names."""
     lent: dict[Hashable, Any] = {"init_time": "sequence", "lead_time": "time"}
     lent = {"init_time": "time"} if "sequence" in ds.dims else lent
-    stand_in = xr.Dataset({name: _renamed(ds.variables[name], lent) for name in ds.data_vars})
+    stand_in = xr.Dataset({name: conventions.with_dims(ds.variables[name], lent) for name in ds.data_vars})
     stand_in.encoding = ds.encoding
     for field in stand_in.variables.values():
         # Many leads share each frame of the truth, so long runs of starts save most of the work on it.
-        outer, stored = "sequence" if "sequence" in field.dims else "time", field.encoding["preferred_chunks"]
+        outer = "sequence" if "sequence" in field.dims else "time"
+        stored = field.encoding["preferred_chunks"] = dict(field.encoding.get("preferred_chunks") or {})
         size = stored.get(outer, 1) * field.nbytes // max(1, field.sizes.get(outer, 1))
         if 0 < size <= _CHUNK_BYTES:
             stored |= dict(field.sizes) | {outer: stored.get(outer, 1) * (_CHUNK_BYTES // size)}
     done, back = chunked(stand_in), {theirs: ours for ours, theirs in lent.items()}
-    return ds.assign({name: _renamed(done.variables[name], back) for name in ds.data_vars})
+    return ds.assign({name: conventions.with_dims(done.variables[name], back) for name in ds.data_vars})
 
 
 def _join(pieces: dict[str, list[xr.DataArray]]) -> xr.Dataset:
@@ -252,9 +244,8 @@ def _join(pieces: dict[str, list[xr.DataArray]]) -> xr.Dataset:
                     [_concat(group, axis) for group in groups.values()] if axis in parts[0].dims else parts
                 )
             joined += parts
-        return xr.merge(joined, join="exact", compat="override", combine_attrs="override").drop_attrs(
-            deep=False
-        )
+        merged = xr.merge(joined, join="exact", compat="override", combine_attrs="override")
+        return merged.drop_attrs(deep=False)
     except ValueError as error:
         raise DataError(
             f"The forecast's variables or files ({', '.join(pieces)}) do not all have the same starts, leads "

@@ -1,11 +1,14 @@
 """From Scorecards to the labelled scores that users get."""
 
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import xarray as xr
+from dask.system import CPU_COUNT
 
 from climapred.verification import metrics
 from climapred.verification.cases import ABSENT, Cases
@@ -140,15 +143,19 @@ def _bounds(
     bootstrap = Bootstrap.of(
         np.concatenate(errors, 1)[..., 0] / pooled[SHARED, "weight"][..., 0], overlap, seed
     )
-    step = max(1, 1_000_000 // (RESAMPLES * sums.shape[1]))
-    for first in range(0, sums.shape[-1], step):
-        if bootstrap is None:
-            break
+    step = max(1, 2_000_000 // (RESAMPLES * sums.shape[1]))
+
+    def fill(bootstrap: Bootstrap, first: int) -> None:
         part = np.s_[..., first : first + step]
         again = metrics.evaluate(card.split(bootstrap.resample(sums[part])), recipe.members)
         for key, value in scores.items():
             metric = metrics.describe(key[0])
             ends[key][part] = bootstrap.interval(value[part], again[key], metric.low, metric.high)
+
+    if bootstrap is not None:
+        # By cell there are many parts, and their time goes into sorting, which lets other threads run.
+        with ThreadPoolExecutor(min(CPU_COUNT, 8)) as pool:
+            list(pool.map(partial(fill, bootstrap), range(0, sums.shape[-1], step)))
     sides = enumerate(("low", "high"))
     return {(f"{key[0]}_{side}", *key[1:]): ends[key][n] for key, (n, side) in itertools.product(ends, sides)}
 

@@ -5,6 +5,7 @@ Writers are forked from this process, so a trial costs no start-up.
 """
 
 import errno
+import gc
 import multiprocessing
 import os
 import resource
@@ -50,6 +51,7 @@ def started(work, *arguments):
     """Run `work` in a child whose exit status is that of the command line."""
 
     def child():
+        gc.disable()  # a collection would copy every page that is shared with the parent
         try:
             os._exit(work(*arguments) or 0)
         except ClimapredError as error:
