@@ -65,10 +65,13 @@ class Format:
 
 
 def check_free(path: str | os.PathLike[str], overwrite: bool) -> None:
-    """Refuse a path that holds a folder, or a file that may not be replaced."""
+    """Refuse a path that holds a folder, or a file that may not be replaced, or that is unwritable."""
     target = Path(path).expanduser()
     if target.is_dir():
         raise StoreError(f"{target} is a folder. Name a file, such as {target / 'model.safetensors'}.")
+    folder = next(parent for parent in target.absolute().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+        raise StoreError(f"Cannot write {target}: {folder} is no folder that can be written to.")
     if target.exists() and not overwrite:
         raise StoreError(
             f"{target} exists already. Choose another name, or pass --overwrite (overwrite=True in Python)."

@@ -55,16 +55,21 @@ def test_a_stopped_run_resumes_to_the_weights_of_an_unbroken_one(command, tmp_pa
     assert not list(tmp_path.glob("*.checkpoint"))
 
 
+def test_a_place_that_cannot_be_written_is_refused_before_training(command, monkeypatch, capsys):
+    monkeypatch.delattr(Trainer, "run")
+    assert main(command("data.nc/model.safetensors", 0)) == 2
+    assert "data.nc is no folder that can be written to" in capsys.readouterr().err
+
+
 def test_two_processes_under_torchrun_equal_one(command, tmp_path):
-    assert main(command("alone", 0)) == 0
+    exact = ["--device", "cpu", "--precision", "float32"]  # bf16 rounds each share of a batch differently
+    assert main([*command("alone", 0), *exact]) == 0
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     launch += [f"--master-port={port}", "-m", "climapred"]
     loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    subprocess.run(
-        [*launch, *command("team", 0), "--device", "cpu"], check=True, timeout=200, env=os.environ | loopback
-    )
+    subprocess.run([*launch, *command("team", 0), *exact], check=True, timeout=200, env=os.environ | loopback)
     alone, team = (cp.load(tmp_path / name) for name in ("alone", "team"))
     assert alone.record["score"] < alone.record["curve"][0]["val"]
     torch.testing.assert_close(
