@@ -8,19 +8,30 @@ import functools
 import math
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
+Route = Callable[[Tensor], Tensor]
 Packs = dict[Any, Any]
 """A frozen layer's weights, in the forms in which they have been needed so far."""
 
 _LANES = 16  # float32 values in a vector register; a narrower group of channels leaves lanes idle
-_USUAL_ROWS = 1024
+_USUAL_ROWS, _USUAL_GRID = 1024, (32, 32)  # oneDNN packs for these, and repacks if it has to
 _LONGEST_WAVE = 64  # cells; transformed weights grow with the side of the grid
+
+
+class _Filter(NamedTuple):
+    weight: Tensor
+    bias: Tensor
+    padding: list[int]
+    stride: int
+    groups: int
+    dtype: torch.dtype
+    frozen: bool
 
 
 class _Switch(threading.local):
@@ -49,41 +60,34 @@ def working_type(x: Tensor) -> torch.dtype:
     return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else x.dtype
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None, packs: Packs) -> Tensor:
+def linear(x: Tensor, layer: nn.Linear, packs: Packs) -> Tensor:
     dtype = working_type(x)
     if dtype not in packs:
-        packed = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), _USUAL_ROWS)
-        packs[dtype] = packed, bias if bias is None else bias.to(dtype)
+        packs[dtype] = _packed(layer.weight, layer.bias, dtype)
     return torch.ops.mkldnn._linear_pointwise.default(x.to(dtype), *packs[dtype], "none", [], "")
+
+
+def gated(x: Tensor, layer: nn.Linear, packs: Packs | None) -> Tensor:
+    """SwiGLU as two products, which spares parting the result and joining its gradients."""
+    x = x.to(working_type(x))
+    if packs is None:
+        gate, value = map(functional.linear, (x, x), layer.weight.chunk(2), layer.bias.chunk(2))
+        return functional.silu(gate) * value
+    if x.dtype not in packs:
+        packs[x.dtype] = list(map(_packed, layer.weight.chunk(2), layer.bias.chunk(2), [x.dtype] * 2))
+    product, (first, second) = torch.ops.mkldnn._linear_pointwise, packs[x.dtype]
+    return product.binary(x, product.default(x, *first, "swish", [], ""), *second, "mul")
 
 
 def convolve(x: Tensor, layer: nn.Conv2d, packs: Packs | None) -> Tensor:
     """`layer(x)`, for a square kernel with zero padding and a bias."""
-    x, kernel, dilation = x.to(working_type(x)), layer.kernel_size[0], layer.dilation[0]
-    padding = [int(side) // dilation for side in layer.padding]
-    bias = cast(Tensor, layer.bias)
-    learning = torch.is_grad_enabled() and layer.weight.requires_grad
-    merged = _groups_to_merge(layer, learning)
-    groups, inputs = layer.groups // merged, layer.weight.shape[1] * merged
-
-    def weight() -> Tensor:
-        return _block_diagonal(layer.weight, layer.groups, merged) if merged > 1 else layer.weight
-
-    def direct(x: Tensor) -> Tensor:
-        return _convolution(x, lambda: (weight(), bias), list(layer.stride), padding, groups, packs)
-
-    if layer.stride != (1, 1):
-        return direct(x) if dilation == 1 else nn.Conv2d.forward(layer, x)
-    if dilation > 1:
-        return _interleaved(x, direct, dilation, 2 * dilation * (padding[0] - padding[1]))
-    if kernel < 7 or inputs < _LANES // 2 or not 8 <= min(x.shape[2:]) <= _LONGEST_WAVE:
-        return direct(x)
-    # The transformed weights hold for this size of grid alone.
-    packs = None if packs is None else packs.setdefault(x.shape[2:], {})
-    if x.shape[3] <= x.shape[2]:
-        return _by_waves(x, weight, bias, kernel, padding, groups, packs)
-    turned = _by_waves(x.mT, lambda: weight().mT, bias, kernel, padding[::-1], groups, packs)
-    return channels_last(turned.mT)
+    x = x.to(working_type(x))
+    if packs is None:
+        return _route(layer, x, frozen=False)(x)
+    if (key := (x.dtype, x.shape[2:])) not in packs:
+        with torch.autocast("cpu", enabled=False):  # weights that are kept are rounded only once
+            packs[key] = _route(layer, x, frozen=True)
+    return packs[key](x)
 
 
 def channels_last(x: Tensor) -> Tensor:
@@ -109,25 +113,53 @@ def _supported(dtype: torch.dtype) -> bool:
     )
 
 
-def _convolution(
-    x: Tensor,
-    weights: Callable[[], tuple[Tensor, Tensor]],
-    stride: list[int],
-    padding: list[int],
-    groups: int,
-    packs: Packs | None,
-) -> Tensor:
-    x = channels_last(x)
-    if packs is None:
-        return functional.conv2d(x, *weights(), stride, padding, 1, groups)
-    settings, key = (padding, stride, [1, 1], groups), (x.dtype, groups)
-    if key not in packs:
-        weight, bias = (tensor.to(x.dtype) for tensor in weights())
-        packs[key] = (
-            torch.ops.mkldnn._reorder_convolution_weight(channels_last(weight), *settings, x.shape),
-            bias,
+def _packed(weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> tuple[Tensor, Tensor | None]:
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), _USUAL_ROWS)
+    return packed, None if bias is None else bias.to(dtype)
+
+
+def _route(layer: nn.Conv2d, like: Tensor, frozen: bool) -> Route:
+    """The fastest way to apply `layer` on this grid. It never depends on the batch, so nor do results."""
+    kernel, stride, dilation = layer.kernel_size[0], layer.stride[0], layer.dilation[0]
+    if stride > 1 and dilation > 1:
+        return functools.partial(nn.Conv2d.forward, layer)
+    merged = _groups_to_merge(layer, torch.is_grad_enabled() and layer.weight.requires_grad)
+    weight = _block_diagonal(layer.weight, layer.groups, merged) if merged > 1 else layer.weight
+    padding = [int(side) // dilation for side in layer.padding]
+    plan = _Filter(
+        weight, cast(Tensor, layer.bias), padding, stride, layer.groups // merged, like.dtype, frozen
+    )
+    height, width = like.shape[2:]
+    if dilation > 1:
+        return functools.partial(
+            _interleaved, _direct(plan), dilation, 2 * dilation * (padding[0] - padding[1])
         )
-    return torch.ops.mkldnn._convolution_pointwise.default(x, *packs[key], *settings, "none", [], "")
+    if (
+        stride > 1
+        or kernel < 7
+        or weight.shape[1] < _LANES // 2
+        or not 8 <= min(height, width) <= _LONGEST_WAVE
+    ):
+        return _direct(plan)
+    if width <= height:
+        return _by_waves(plan, width)
+    turned = _by_waves(plan._replace(weight=weight.mT, padding=padding[::-1]), height)
+    return lambda x: channels_last(turned(x.mT).mT)
+
+
+def _direct(plan: _Filter) -> Route:
+    weight, bias, padding, stride, groups, dtype, frozen = plan
+    if not frozen:
+        return lambda x: functional.conv2d(channels_last(x), weight, bias, stride, padding, 1, groups)
+    if weight.shape[2:] == (1, 1) and stride == groups == 1:
+        # A convolution's packed form would change with the batch; a product's does not.
+        product, matrix = torch.ops.mkldnn._linear_pointwise.default, _packed(weight.flatten(1), bias, dtype)
+        return lambda x: product(x.permute(0, 2, 3, 1), *matrix, "none", [], "").permute(0, 3, 1, 2)
+    settings = padding, [stride, stride], [1, 1], groups
+    usual = [1, weight.shape[1] * groups, *_USUAL_GRID]
+    packed = torch.ops.mkldnn._reorder_convolution_weight(channels_last(weight.to(dtype)), *settings, usual)
+    arguments = packed, bias.to(dtype), *settings, "none", [], ""
+    return lambda x: torch.ops.mkldnn._convolution_pointwise.default(channels_last(x), *arguments)
 
 
 def _groups_to_merge(layer: nn.Conv2d, learning: bool) -> int:
@@ -148,7 +180,7 @@ def _block_diagonal(weight: Tensor, groups: int, merged: int) -> Tensor:
     return rearrange(blocks * diagonal, "g m o y x n i -> (g m o) (n i) y x")
 
 
-def _interleaved(x: Tensor, convolve: Callable[[Tensor], Tensor], dilation: int, lost: int) -> Tensor:
+def _interleaved(convolve: Route, dilation: int, lost: int, x: Tensor) -> Tensor:
     """A dilated convolution as a dense one on each of the coarser grids. The result is `lost` narrower."""
     height, width = x.shape[2:]
     sizes = {"p": dilation, "q": dilation}
@@ -158,37 +190,31 @@ def _interleaved(x: Tensor, convolve: Callable[[Tensor], Tensor], dilation: int,
     return channels_last(fine[:, :height, : width - lost].permute(0, 3, 1, 2))
 
 
-def _by_waves(
-    x: Tensor,
-    weight: Callable[[], Tensor],
-    bias: Tensor,
-    kernel: int,
-    padding: list[int],
-    groups: int,
-    packs: Packs | None,
-) -> Tensor:
+def _by_waves(plan: _Filter, width: int) -> Route:
     """Convolve in Fourier space along x and directly along y: a quarter of the products at 11 x 11."""
-    batch, _, height, width = x.shape
-    analysis, taps, synthesis = _waves(width, kernel, padding[1], x.dtype)
-
-    def spectrum() -> Tensor:
-        # Weights that are kept are worth rounding only once.
-        with torch.autocast("cpu", x.dtype, enabled=packs is None and x.dtype != torch.float32):
-            waves = taps @ rearrange(weight(), "o i y x -> x (o y i)")
-        return waves.view(-1, 1, kernel, x.shape[1] // groups).permute(0, 3, 1, 2)
-
-    def offset() -> Tensor:
-        # A constant is the first wave, whose share in each cell is 1 / period.
-        return functional.pad(bias * (width + padding[1]), (0, (len(taps) - 1) * len(bias)))
-
-    rows = x.permute(0, 2, 3, 1).contiguous().flatten(0, 1)
-    waves = analysis.expand(len(rows), -1, -1).bmm(rows).view(1, batch, height, -1).permute(0, 3, 1, 2)
-    waves = _convolution(
-        waves, lambda: (spectrum(), offset()), [1, 1], [0, padding[0]], groups * len(taps), packs
+    outputs, inputs, kernel, _ = plan.weight.shape
+    analysis, taps, synthesis = _waves(width, kernel, plan.padding[1], plan.dtype)
+    cells, count = synthesis.shape
+    spectrum = taps @ rearrange(plan.weight, "o i y x -> x (o y i)")
+    along_y = _direct(
+        plan._replace(
+            weight=spectrum.view(-1, 1, kernel, inputs).permute(0, 3, 1, 2),
+            # A constant is the first wave, whose share in each cell is 1 / period.
+            bias=functional.pad(plan.bias * (width + plan.padding[1]), (0, (count - 1) * outputs)),
+            padding=[0, plan.padding[0]],
+            groups=plan.groups * count,
+        )
     )
-    rows = waves.permute(0, 2, 3, 1).reshape(-1, len(taps), len(bias))
-    cells = synthesis.expand(len(rows), -1, -1).bmm(rows)
-    return cells.view(batch, -1, len(synthesis), len(bias)).permute(0, 3, 1, 2)
+
+    def route(x: Tensor) -> Tensor:
+        batch, _, height, _ = x.shape
+        rows = x.permute(0, 2, 3, 1).contiguous().flatten(0, 1)
+        waves = analysis.expand(batch * height, -1, -1).bmm(rows).view(1, batch, height, -1)
+        rows = along_y(waves.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).reshape(-1, count, outputs)
+        rows = synthesis.expand(rows.shape[0], -1, -1).bmm(rows)
+        return rows.view(batch, -1, cells, outputs).permute(0, 3, 1, 2)
+
+    return route
 
 
 @functools.cache

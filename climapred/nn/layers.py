@@ -1,6 +1,5 @@
 """Layers and size checks that both families use."""
 
-import functools
 from collections.abc import Callable, Collection
 
 import torch
@@ -19,7 +18,7 @@ class Linear(nn.Linear):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.packs is not None and kernels.suit(x):
-            return kernels.linear(x, self.weight, self.bias, self.packs)
+            return kernels.linear(x, self, self.packs)
         return super().forward(x)
 
 
@@ -27,12 +26,9 @@ class Gated(Linear):
     """SwiGLU: the first half of the outputs gates the second."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if torch.is_grad_enabled() and kernels.suit(x):
-            # Two products, since joining the halves' gradients would cost more than one saves.
-            product = functools.partial(functional.linear, x.to(kernels.working_type(x)))
-            gate, value = map(product, self.weight.chunk(2), self.bias.chunk(2))
-        else:
-            gate, value = super().forward(x).chunk(2, -1)
+        if kernels.suit(x):
+            return kernels.gated(x, self, self.packs)
+        gate, value = super().forward(x).chunk(2, -1)
         return functional.silu(gate) * value
 
 
@@ -83,7 +79,9 @@ class GELU(nn.Module):
 
 class Dropout(nn.Dropout):
     def forward(self, x: Tensor) -> Tensor:
-        if not (self.training and 0 < self.p < 1 and kernels.suit(x)):
+        if not self.training or not self.p:
+            return x
+        if self.p == 1 or not kernels.suit(x):
             return super().forward(x)
         # A CPU draws one number at a time, so each is cut into eight. A random cut-off keeps the rate exact.
         draws = torch.empty(-(-x.numel() // 8), dtype=torch.int64).random_(-(2**63), None).view(torch.uint8)

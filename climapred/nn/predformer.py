@@ -176,7 +176,7 @@ class Block(nn.Module):
         return self.drop_path(x, self._feed_forward, x)
 
     def _attention(self, x: Tensor) -> Tensor:
-        qkv = self.qkv(self.attention_norm(x)).unflatten(-1, (3, self.heads, -1))
+        qkv = self.qkv(self.attention_norm(x)).view(*x.shape[:2], 3, self.heads, -1)
         return self.merge(_attend(qkv.permute(2, 0, 3, 1, 4)).transpose(1, 2).flatten(2))
 
     def _feed_forward(self, x: Tensor) -> Tensor:
@@ -208,11 +208,11 @@ def _attend(qkv: Tensor) -> Tensor:
             return torch.cat([_attend(part) for part in qkv.split(_MOST_SEQUENCES, 1)])
         return functional.scaled_dot_product_attention(*qkv.unbind())
     # In bf16 a CPU's fused kernel loses to plain products.
-    query, key, value = qkv.contiguous().flatten(1, 2).unbind()
+    query, key, value = qkv.reshape(3, -1, length, dim).unbind()
     scores = torch.baddbmm(query.new_empty(()), query, key.mT, beta=0, alpha=dim**-0.5)
     # Rows shorter than a vector register are normalised side by side.
     weights = scores.softmax(-1) if length >= 32 else scores.permute(2, 0, 1).softmax(0).permute(1, 2, 0)
-    return (weights.contiguous() @ value).unflatten(0, (sequences, heads))
+    return weights.contiguous().bmm(value).view(sequences, heads, length, dim)
 
 
 def _check_reach(shape: Shape, patch: int, full: bool) -> None:

@@ -78,7 +78,7 @@ class Inception(nn.Module):
             nn.Sequential(
                 Conv(narrow, outputs, kernel, groups=groups, periodic=periodic),
                 normalisation(norm, groups, outputs),
-                nn.LeakyReLU(0.2),
+                nn.LeakyReLU(0.2, inplace=norm != "none"),
             )
             for kernel in kernels
         )
