@@ -123,7 +123,8 @@ def _route(layer: nn.Conv2d, like: Tensor, frozen: bool) -> Route:
     kernel, stride, dilation = layer.kernel_size[0], layer.stride[0], layer.dilation[0]
     if stride > 1 and dilation > 1:
         return functools.partial(nn.Conv2d.forward, layer)
-    merged = _groups_to_merge(layer, torch.is_grad_enabled() and layer.weight.requires_grad)
+    learning = torch.is_grad_enabled() and layer.weight.requires_grad
+    merged = _groups_to_merge(layer, learning)
     weight = _block_diagonal(layer.weight, layer.groups, merged) if merged > 1 else layer.weight
     padding = [int(side) // dilation for side in layer.padding]
     plan = _Filter(
@@ -134,12 +135,8 @@ def _route(layer: nn.Conv2d, like: Tensor, frozen: bool) -> Route:
         return functools.partial(
             _interleaved, _direct(plan), dilation, 2 * dilation * (padding[0] - padding[1])
         )
-    if (
-        stride > 1
-        or kernel < 7
-        or weight.shape[1] < _LANES // 2
-        or not 8 <= min(height, width) <= _LONGEST_WAVE
-    ):
+    large = kernel >= (9 if learning else 7) and weight.shape[1] >= _LANES
+    if stride > 1 or not large or not 8 <= min(height, width) <= _LONGEST_WAVE:
         return _direct(plan)
     if width <= height:
         return _by_waves(plan, width)
@@ -158,7 +155,7 @@ def _direct(plan: _Filter) -> Route:
     settings = padding, [stride, stride], [1, 1], groups
     usual = [1, weight.shape[1] * groups, *_USUAL_GRID]
     packed = torch.ops.mkldnn._reorder_convolution_weight(channels_last(weight.to(dtype)), *settings, usual)
-    arguments = packed, bias.to(dtype), *settings, "none", [], ""
+    arguments: tuple[Any, ...] = packed, bias.to(dtype), *settings, "none", [], ""
     return lambda x: torch.ops.mkldnn._convolution_pointwise.default(channels_last(x), *arguments)
 
 

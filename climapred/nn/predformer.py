@@ -206,7 +206,8 @@ def _attend(qkv: Tensor) -> Tensor:
     if qkv.dtype != torch.bfloat16 or length > _LONGEST_UNFUSED or not kernels.suit(qkv):
         if sequences > _MOST_SEQUENCES:
             return torch.cat([_attend(part) for part in qkv.split(_MOST_SEQUENCES, 1)])
-        return functional.scaled_dot_product_attention(*qkv.unbind())
+        query, key, value = qkv.unbind()
+        return functional.scaled_dot_product_attention(query, key, value)
     # In bf16 a CPU's fused kernel loses to plain products.
     query, key, value = qkv.reshape(3, -1, length, dim).unbind()
     scores = torch.baddbmm(query.new_empty(()), query, key.mT, beta=0, alpha=dim**-0.5)

@@ -77,7 +77,8 @@ class Trainer:
         self.average, self.best = (copy.deepcopy(self.core, dict(fixed)).eval() for _ in range(2))
         self.optimisers = optimiser.optimisers(self.core, plan.recipe, hardware.bfloat16)
         self.backward = hardware.backward(self.objective, self._losses)
-        self.weights, self.averaged = list(self.core.parameters()), list(self.average.parameters())
+        self.weights: list[Tensor] = list(self.core.parameters())
+        self.averaged: list[Tensor] = list(self.average.parameters())
         self.size = min(plan.batch, len(feed.starts))
         self.per_epoch = len(feed.starts) // self.size
         self.state = State()

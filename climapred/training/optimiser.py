@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -60,7 +61,7 @@ def optimisers(module: nn.Module, recipe: Recipe, bfloat16: bool = False) -> lis
             if dense and weight is not None and len(weight) >= 16 and name != "stepper.network.head":
                 matrices[id(weight)] = weight
     others = [weight for weight in module.parameters() if id(weight) not in matrices]
-    settings = {"lr": recipe.learning_rate, "weight_decay": recipe.weight_decay}
+    settings: dict[str, Any] = {"lr": recipe.learning_rate, "weight_decay": recipe.weight_decay}
     adam = torch.optim.AdamW([{"params": others}], **settings, fused=True)
     return [adam, Muon(matrices.values(), **settings, bfloat16=bfloat16)] if matrices else [adam]
 

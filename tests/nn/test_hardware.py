@@ -26,7 +26,7 @@ class Stranger(torch.nn.Module):
 
 NETWORKS = {
     "predformer": partial(PredFormer, SHAPE, "triplet-sts", 2, 16, 2, 8, 16, 3, local=True),
-    "inception": partial(SimVP, SHAPE, "inception", 8, 32, 2, 2, kernels=(3, 7), periodic=True),
+    "inception": partial(SimVP, SHAPE, "inception", 8, 32, 2, 2, kernels=(3, 9), periodic=True, groups=1),
     "gsta": partial(SimVP, SHAPE, "gsta", 8, 16, 2, 2, mlp_ratio=2),
     "stranger": Stranger,
 }

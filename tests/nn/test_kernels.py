@@ -15,16 +15,16 @@ def distance(found, expected):
 
 @settings(max_examples=60)
 @given(
-    widths=st.sampled_from([(1, 1, 32), (1, 1, 6), (2, 4, 8), (3, 5, 3), (8, 16, 2), (9, 3, 1), (1, 8, 1)]),
+    widths=st.sampled_from([(1, 1, 32), (1, 1, 6), (2, 4, 8), (3, 5, 3), (16, 16, 2), (17, 3, 1), (1, 8, 1)]),
     kernel=st.sampled_from([1, 3, 5, 7, 11]),
     spacing=st.sampled_from([(1, 1), (1, 1), (2, 1), (1, 3), (2, 2)]),
     shape=st.tuples(st.integers(1, 3), st.integers(1, 18), st.integers(1, 18)),
     periodic=st.booleans(),
     bfloat16=st.booleans(),
 )
-@example(widths=(8, 16, 2), kernel=11, spacing=(1, 1), shape=(1, 9, 16), periodic=False, bfloat16=False)
-@example(widths=(8, 16, 2), kernel=7, spacing=(1, 1), shape=(2, 17, 8), periodic=True, bfloat16=False)
-@example(widths=(2, 4, 8), kernel=11, spacing=(1, 1), shape=(2, 8, 9), periodic=True, bfloat16=True)
+@example(widths=(16, 16, 2), kernel=11, spacing=(1, 1), shape=(1, 9, 16), periodic=False, bfloat16=False)
+@example(widths=(16, 16, 2), kernel=7, spacing=(1, 1), shape=(2, 17, 8), periodic=True, bfloat16=False)
+@example(widths=(4, 4, 8), kernel=11, spacing=(1, 1), shape=(2, 8, 9), periodic=True, bfloat16=True)
 @example(widths=(1, 1, 32), kernel=7, spacing=(1, 3), shape=(2, 25, 31), periodic=True, bfloat16=False)
 def test_any_convolution_and_its_gradients_agree_with_float64(
     widths, kernel, spacing, shape, periodic, bfloat16
