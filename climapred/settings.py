@@ -47,8 +47,8 @@ def read(path: str | os.PathLike[str], schema: type[Schema]) -> Schema:
         marks = [mark.line + 1 for mark in (error.context_mark, error.problem_mark) if mark]
         raise SettingsError(
             f"{path}, line {' to '.join(map(str, sorted(set(marks))))}: this is not YAML ({error.problem}). "
-            "Indent alike, put a space after each colon, and put 'single quotes' round a value "
-            "that holds : * # or \\."
+            "Do not mix tabs with spaces, put a space after each colon, and put 'single quotes' round a "
+            "value that holds : * # or \\."
         ) from error
     except RecursionError as error:
         raise SettingsError(f"{path} is nested without end. Write the settings out plainly.") from error

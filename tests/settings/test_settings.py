@@ -105,6 +105,7 @@ def test_a_file_saved_on_windows_reads_the_same(load, encoding):
         ('data: "C:\\temp\\new"', "line 1: in double quotes, a backslash"),
         ("data: a\nepochs: 1\nepochs: 2", "line 3: 'epochs' is set twice"),
         ("data: a\n\tepochs: 1", "line 2: this is not YAML"),
+        ("network:\n\tvariant: tau\n  options: {}", "Do not mix tabs with spaces"),
         ("data: *.nc", "single quotes"),
         ("data:a", "a space after each colon"),
         ("data: &a [*a]", "nested without end"),
