@@ -178,9 +178,12 @@ def throughput(
                     timed(ways["climapred"], Path(out, f"{repeat}.zarr")) for repeat in range(repeats + 1)
                 ]
             seconds[f"climapred on {workers} workers"] = runs[1:]
-    rates = {way: starts / statistics.median(taken) for way, taken in seconds.items()}
-    for way, rate in rates.items():
-        print(f"{name}, {way}: {rate:.4g} a second ({rate / rates['bare']:.0%})")
+    for way, taken in seconds.items():
+        shares = np.divide(seconds["bare"], taken)  # round by round, since a shared machine's speed drifts
+        print(
+            f"{name}, {way}: {starts / statistics.median(taken):.4g} a second, "
+            f"{np.median(shares):.0%} of the bare rate ({shares.min():.0%} to {shares.max():.0%})"
+        )
 
 
 def by_hand(source: Path, model: Forecaster, starts: int, out: Path) -> None:

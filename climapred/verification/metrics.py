@@ -49,6 +49,7 @@ TRUTH = {
     "base_rate": Metric("Base rate", "area share of the truth that has the event", 0, 0, 1, dims=_EVENT),
     "truth_power": METRICS["power"]._replace(title="Zonal power of the truth"),
 }
+BASELINES = ("persistence", "climatology")
 SKILLS = {"skill": "mse", "crps_skill": "crps", "brier_skill": "brier"}
 COMPARED = ("rmse", "mse", "mae", "bias", "acc", "crps", "brier", "csi", "fss")
 

@@ -136,6 +136,9 @@ def _bounds(
     overlap: float,
     seed: int,
 ) -> dict[tuple[str, ...], np.ndarray]:
+    if recipe.places.each_cell:  # each interval is a sort at every cell
+        skipped = {"rank_histogram", *metrics.BASELINES}
+        scores = {key: value for key, value in scores.items() if skipped.isdisjoint(key[:2])}
     ends = {key: np.full((2, *value.shape), np.nan) for key, value in scores.items()}
     pooled = card.split(sums.sum(axis=-1, keepdims=True))
     # One set of resamples serves all models, which is what pairs their differences.

@@ -58,7 +58,9 @@ class Scorecard:
     def take(self, rows: np.ndarray) -> np.ndarray:
         """The sums of `rows`; zero for those that nothing was added to."""
         where = np.searchsorted(self.rows, rows).clip(max=self.rows.size - 1)
-        return np.where((self.rows[where] == rows)[:, None, None], self.sums[where], 0)
+        taken = self.sums[where]
+        taken[self.rows[where] != rows] = 0
+        return taken
 
     def split(self, sums: np.ndarray) -> dict[Key, np.ndarray]:
         """`sums`, on `(..., column, place)`, by statistic."""

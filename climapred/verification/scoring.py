@@ -15,12 +15,12 @@ from climapred.verification import events, results, sweep
 from climapred.verification import intervals as bootstrap
 from climapred.verification.cases import ABSENT, GROUPINGS, Cases, check_calendars, check_grids, check_units
 from climapred.verification.layouts import open_forecast
+from climapred.verification.metrics import BASELINES
 from climapred.verification.normals import normal_for
 from climapred.verification.regions import Places, Regions
 from climapred.verification.sums import Recipe
 
 FORMAT_VERSION = 1
-BASELINES = ("persistence", "climatology")
 _PROVENANCE = ("model", "model_identity", "training_period", "source")
 
 
@@ -279,7 +279,7 @@ def _remarks(
     if intervals and scores.attrs["bins"] < bootstrap.FEWEST:
         notes.append("No intervals: they would take too much memory. Score fewer cells, leads or variables.")
     elif intervals:
-        lacking = scores["mse_low"].isnull() & np.isfinite(scores["mse"])
+        lacking = (scores["mse_low"].isnull() & np.isfinite(scores["mse"])).sel(model=list(forecasts))
         if lacking.any():
             where = "No intervals" if scores["mse_low"].isnull().all() else "Some scores have no interval"
             starts = int(scores["cases"].where(lacking).max())

@@ -14,8 +14,9 @@ from climapred import atomic
 from climapred.data import files
 from climapred.errors import DataError, SettingsError, StoreError
 from climapred.verification.layouts import lead_label, lead_numbers
+from climapred.verification.metrics import BASELINES
 from climapred.verification.results import COUNTS, unit_of
-from climapred.verification.scoring import BASELINES, FORMAT_VERSION
+from climapred.verification.scoring import FORMAT_VERSION
 
 SUFFIXES = (".csv", ".json", ".nc")
 SPLITS = ("region", "season", "month", "hour")

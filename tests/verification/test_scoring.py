@@ -274,3 +274,13 @@ def test_scores_too_large_for_memory_are_refused_before_any_is_computed(monkeypa
     monkeypatch.setattr(sweep, "compute", None)
     with pytest.raises(cp.SettingsError, match="Scoring needs about"):
         cp.score(FORECAST, TRUTH, by="cell")
+
+
+def test_a_cells_interval_is_that_of_its_own_resamples():
+    one = {"latitude": [2], "longitude": [3]}
+    alone = cp.score(FORECAST.isel(one), TRUTH.isel(one))
+    by_cell = cp.score(FORECAST.isel(one), TRUTH.isel(one), by="cell").squeeze(list(one))
+    for name in ("rmse_low", "acc_high", "skill_low"):
+        assert np.isfinite(by_cell[name][0]).all()
+        np.testing.assert_allclose(by_cell[name][0], alone[name][0], rtol=1e-9)
+    assert "interval" not in by_cell.notes
