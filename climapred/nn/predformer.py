@@ -211,9 +211,18 @@ def _attend(qkv: Tensor) -> Tensor:
     # In bf16 a CPU's fused kernel loses to plain products.
     query, key, value = qkv.reshape(3, -1, length, dim).unbind()
     scores = torch.baddbmm(query.new_empty(()), query, key.mT, beta=0, alpha=dim**-0.5)
-    # Rows shorter than a vector register are normalised side by side.
-    weights = scores.softmax(-1) if length >= 32 else scores.permute(2, 0, 1).softmax(0).permute(1, 2, 0)
-    return weights.contiguous().bmm(value).view(sequences, heads, length, dim)
+    return _softmax(scores).contiguous().bmm(value).view(sequences, heads, length, dim)
+
+
+def _softmax(scores: Tensor) -> Tensor:
+    """Over the last axis, which a CPU is slow to do if that does not fill a vector register."""
+    length = scores.shape[-1]
+    if scores.requires_grad and length < 32:
+        # Fastest, but its rounding depends on the batch, which that of a forecast must not.
+        return scores.permute(2, 0, 1).softmax(0).permute(1, 2, 0)
+    if 8 <= length < 32:
+        return functional.pad(scores, (0, 32 - length), value=-torch.inf).softmax(-1)[..., :length]
+    return scores.softmax(-1)
 
 
 def _check_reach(shape: Shape, patch: int, full: bool) -> None:

@@ -72,6 +72,16 @@ def test_gradients_in_parts_are_those_of_the_whole_batch(in_pairs, name, chosen,
     assert (gradients(network) - gradients(twin)).norm() < tolerance * gradients(twin).norm()
 
 
+@pytest.mark.parametrize("frames", [3, 12])
+def test_a_sample_is_rounded_alike_in_any_batch(frames):
+    torch.manual_seed(0)
+    network = PredFormer((frames, 1, 12, 20), dim=32, heads=3, hidden=64, blocks=2)
+    for weight in network.parameters():
+        weight.data.normal_(std=0.2)
+    predict, x = FAST.predictor(network), torch.randn(9, frames, 1, 12, 20)
+    torch.testing.assert_close(torch.cat([predict(one) for one in x.split(1)]), predict(x), atol=1e-5, rtol=0)
+
+
 def test_each_step_rounds_the_weights_afresh(in_pairs):
     network, x, _ = made("predformer")
     backward = FAST.backward(network, lambda x: network.stacks[0].blocks[1].qkv(x[..., :16]).square().mean())
