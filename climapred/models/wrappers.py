@@ -36,6 +36,8 @@ class Canvas:
 
     def pad(self, fields: Tensor, shift: int) -> Tensor:
         top, left = self._corner(shift)
+        if self.shape == (self.height, self.width):
+            return fields.roll(left, -1) if left else fields
         rows = torch.arange(-top, self.shape[0] - top, device=fields.device).clamp(0, self.height - 1)
         columns = torch.arange(-left, self.shape[1] - left, device=fields.device)
         columns = columns % self.width if self.periodic else columns.clamp(0, self.width - 1)
@@ -44,7 +46,7 @@ class Canvas:
 
     def crop(self, fields: Tensor, shift: int) -> Tensor:
         top, left = self._corner(shift)
-        if self.periodic:
+        if self.periodic and left:
             fields, left = fields.roll(-left, -1), 0
         return fields[..., top : top + self.height, left : left + self.width]
 
