@@ -1,6 +1,7 @@
 """Persistence, climatology and linear regression, on standardised `(batch, time, channel, y, x)`."""
 
 import functools
+import itertools
 from typing import NamedTuple
 
 import torch
@@ -114,12 +115,16 @@ class Regression(nn.Module):
 
     def _change(self, anomaly: Tensor, channel: int) -> Tensor:
         terms = self.regressors(anomaly, channel)
-        size = max(1, _VALUES_AT_ONCE // terms[0].numel())
-        parts = (
-            weights.mT @ self.tiled(torch.stack(terms[number * size : (number + 1) * size], 1))
-            for number, weights in enumerate(self.weights[channel].split(size, 1))
-        )
-        return functools.reduce(torch.add, parts)
+        size = max(1, _VALUES_AT_ONCE // terms[0][0].numel())
+
+        def product(number: int, weights: Tensor) -> Tensor:
+            fields = torch.stack(terms[number * size : (number + 1) * size], 1)
+            # A product rounds by its shape, and a forecast must not depend on its batch.
+            parts = fields.split(len(fields) if self.training else 1)
+            return torch.cat([weights.mT @ self.tiled(part) for part in parts], -1)
+
+        groups = enumerate(self.weights[channel].split(size, 1))
+        return functools.reduce(torch.add, itertools.starmap(product, groups))
 
     def _surroundings(self, fields: Tensor) -> list[Tensor]:
         """How the blurred fields differ from the cell, and their slopes, at each of `_BLURS`."""

@@ -19,7 +19,7 @@ _PENALTIES = (1e-3, 1e-2, 0.06, 0.3, 2.0)
 _NOISE = 1.0  # in the regressors, as a multiple of the first lead's error variance
 _POOLS = (0, 1, 4, 16, 1000)  # how many tiles away the data comes from that a tile's fit shares
 _FOLDS = 3
-_TRIAL_TILES = 160
+_TRIAL_TILES = 160  # of all variables together
 
 
 def tile_side(grid: Grid, channels: int) -> int:
@@ -54,8 +54,8 @@ def _chosen(regression: Regression, folds: Tensor, held: Tensor) -> tuple[int, f
 
     A few days of validation favour whatever suits their weather, so each fold of training is left out too.
     """
-    tiles, terms = regression.weights.shape[1:3]
-    some = torch.from_numpy(np.random.default_rng(0).permutation(tiles)[:_TRIAL_TILES])
+    channels, tiles, terms = regression.weights.shape[:3]
+    some = torch.from_numpy(np.random.default_rng(0).permutation(tiles)[: max(16, _TRIAL_TILES // channels)])
     checking = torch.cat([folds[:, some], held[:, some]]).flatten(0, 1)
     # Each lead counts by its error relative to that of keeping the anomaly, so the first counts too.
     worth = 1 / checking.diagonal(dim1=1, dim2=2)[:, terms:].sum(0).clamp(min=1e-20)

@@ -13,7 +13,7 @@ from climapred.models import forcings
 from climapred.models.baselines import _blurs
 from climapred.task import Task
 from climapred.times import Step
-from tests.records import weather
+from tests.records import TINY, weather
 
 
 def climatology(ds):
@@ -85,6 +85,15 @@ def test_the_sun_stands_where_almanacs_have_it(time, latitude, longitude, elevat
     clock = forcings.clock(Task(("t2m",), Step(3600), 1, 1), Cycles(), pd.to_datetime([time]).values, 0)
     found = torch.rad2deg(forcings.Forcings(grid, Cycles()).sun(clock).asin())
     assert float(found) == pytest.approx(elevation, abs=0.3)
+
+
+def test_a_forecast_does_not_depend_on_the_others_in_its_batch():
+    ds = weather(120, (12, 14))
+    model = cp.train(ds, epochs=0.3, network=TINY["predformer"], recipe={"corrects": "linear"})
+    together = cp.forecast(ds, model, init="2020-01-20..2020-01-24").t2m.compute()
+    np.testing.assert_array_equal(
+        cp.forecast(ds, model, init=together.init_time.values[7]).t2m[0], together[7]
+    )
 
 
 @pytest.mark.parametrize("periodic", [False, True])
