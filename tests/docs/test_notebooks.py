@@ -44,5 +44,7 @@ def test_a_notebook_is_small_and_shows_pictures_but_no_error_or_machine_path(not
     ]
     assert len(pictures) >= 2
     assert notebook.stat().st_size < 450_000
-    assert not [output for output in outputs if output["output_type"] == "error"]
+    assert not [
+        output for output in outputs if output["output_type"] == "error" or output.get("name") == "stderr"
+    ]
     assert not re.findall(r"/(?:tmp|home|work|root|Users|var|usr|opt)/\S*", json.dumps(outputs))
