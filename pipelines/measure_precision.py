@@ -27,11 +27,10 @@ PAPERS = {
     "batch": 4,
 }
 SIMVP = {"spatial_dim": 16, "temporal_layers": 2}
-MODELS: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
-    "PredFormer": ("predformer", {"dim": 96, "heads": 3, "hidden": 192, "blocks": 4}, PAPERS),
-    "SimVP Inception": ("simvp", SIMVP | {"variant": "inception", "temporal_dim": 64, "groups": 2}, PAPERS),
-    "SimVP gSTA": ("simvp", SIMVP | {"variant": "gsta", "temporal_dim": 64, "mlp_ratio": 4}, PAPERS),
-    "default PredFormer": ("predformer", {"dim": 64, "heads": 4, "hidden": 128, "patch": 2}, {"stem": 16}),
+MODELS: dict[str, tuple[str, dict[str, Any]]] = {
+    "PredFormer": ("predformer", {"dim": 96, "heads": 3, "hidden": 192, "blocks": 4}),
+    "SimVP Inception": ("simvp", SIMVP | {"variant": "inception", "temporal_dim": 64, "groups": 2}),
+    "SimVP gSTA": ("simvp", SIMVP | {"variant": "gsta", "temporal_dim": 64, "mlp_ratio": 4}),
 }
 
 
@@ -59,18 +58,18 @@ def main() -> None:
     parser.add_argument("record", help="NCEP's air temperature over North America, 2013 and 2014")
     parser.add_argument("--work", type=Path, default=Path("precision"))
     parser.add_argument("--epochs", type=int, default=5)
-    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--seeds", type=int, default=1)
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
     train, test = (cp.open(arguments.record, "air", period=year).load() for year in ("2013", "2014"))
 
     report("starter", cp.load(STARTER), test)
     for seed in range(arguments.seeds):
-        for label, (name, network, recipe) in MODELS.items():
+        for label, (name, network) in MODELS.items():
             for precision in PRECISIONS:
                 path = arguments.work / f"{label}-{precision}-{arguments.epochs}-{seed}.safetensors"
                 if not path.exists():
-                    options = {"network": network, "recipe": recipe, "precision": precision, "seed": seed}
+                    options = {"network": network, "recipe": PAPERS, "precision": precision, "seed": seed}
                     cp.train(train, name, history=4, horizon=4, epochs=arguments.epochs, **options).save(path)
                 report(f"{label}, seed {seed}, trained in {precision}", cp.load(path), test)
 
