@@ -7,7 +7,7 @@ import pytest
 from climapred.benchmarks import digits
 from climapred.data import catalogue
 from climapred.plot import figures, page
-from climapred.training import fitting, options
+from climapred.training import fitting, options, sizing
 from tests.data.conftest import server as server
 from tests.docs import stand_ins
 from tests.records import TINY
@@ -34,6 +34,7 @@ def _small_budgets():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(fitting, "gather", gather)
+        patch.setattr(sizing, "validation_windows", lambda *_: 4)
         patch.setattr(digits, "_STORED", 4)
         patch.setattr(digits, "_HELD", 2)
         patch.setattr(figures, "DPI", 40)
