@@ -148,9 +148,7 @@ def main(words: list[str] | None = None) -> None:
                 f"| {name} | {task} | {times} | {row['gain']:.1f}x | {row['rate'] / best:.0%} |", flush=True
             )
     if row := results.get("PredFormer WeatherBench, train"):
-        print(
-            f"\n50 WeatherBench epochs, without validation: {PAPER_STEPS * row['ours'] / 60:,.0f} min."
-        )
+        print(f"\n50 WeatherBench epochs, without validation: {PAPER_STEPS * row['ours'] / 60:,.0f} min.")
     if arguments.out:
         figures = {"hardware": f"{hardware}, {machine}", "ceiling": best, "cases": results}
         arguments.out.write_text(json.dumps(figures, indent=2))
