@@ -8,10 +8,10 @@ from typing import Any
 from climapred import limits, settings
 from climapred.benchmarks import digits, driving, people, traffic, weather
 from climapred.benchmarks.splits import Request, Splits
-from climapred.data.opening import listed
 from climapred.errors import SettingsError, unknown
 from climapred.nn.predformer import PATTERNS
 from climapred.training.options import FAMILIES, Options, gather
+from climapred.variables import listed
 
 PROTOCOLS: dict[str, Callable[[Request], Splits]] = {
     "weatherbench": weather.weatherbench,

@@ -18,7 +18,7 @@ from climapred.data.chunking import chunked
 from climapred.data.joining import join
 from climapred.data.regions import Region
 from climapred.errors import DataError, unknown
-from climapred.variables import short_name
+from climapred.variables import listed, short_name
 
 log = logging.getLogger(__name__)
 
@@ -72,12 +72,6 @@ def open(
     if isinstance(source, str | os.PathLike):
         ds.encoding["source"] = os.fspath(source)
     return ds if period is None else during(ds, period)
-
-
-def listed(variables: str | Sequence[str] | None) -> list[str]:
-    """The names in `t2m`, `t2m,z500` or a list of these, each once."""
-    given = [variables] if isinstance(variables, str) else variables or ()
-    return list(dict.fromkeys(name.strip() for text in given for name in text.split(",")))
 
 
 def during(ds: xr.Dataset, period: Any) -> xr.Dataset:
