@@ -10,7 +10,7 @@ import cyclopts
 
 import climapred as cp
 from climapred.cluster import engine
-from climapred.verification import tables
+from climapred.verification import storage, tables
 
 
 def hindcast(
@@ -28,7 +28,7 @@ def hindcast(
     with engine(workers, scheduler):
         cp.write(cp.forecast(data, model, init=period, lead=lead, members=members), out)
         scores = cp.score(out, data)
-    tables.write(scores, out.with_suffix(".scores.csv"))
+    storage.write(scores, out.with_suffix(".scores.csv"))
     print(tables.summary(scores))
 
 

@@ -109,9 +109,9 @@ def plot(
 
 
 def _saved_scores(source: str) -> Any:
-    from climapred.verification import tables
+    from climapred.verification import storage
 
-    return tables.read(source) if tables.holds_scores(source) else None
+    return storage.read(source) if storage.holds_scores(source) else None
 
 
 def _is_video(forecast: str) -> bool:

@@ -76,17 +76,17 @@ def score(
     """
     from climapred import cluster
     from climapred.data import opening
-    from climapred.verification import scoring, tables
+    from climapred.verification import scoring, storage, tables
 
     sources = _named(forecast)
     for path in out or ():
-        if path.suffix.lower() not in (*tables.SUFFIXES, ".html"):
+        if path.suffix.lower() not in (*storage.SUFFIXES, ".html"):
             raise SettingsError(f"Cannot write scores to {path}. End the name in .csv, .json, .nc or .html.")
         if path.suffix.lower() == ".html" and "cell" in (by or ()):
             from climapred.plot.page import NOT_BY_CELL
 
             raise SettingsError(NOT_BY_CELL)
-        tables.check_replaceable(path)
+        storage.check_replaceable(path)
     chosen = scoring.BASELINES if baselines is None else [name for name in baselines if name != "none"]
     normals: Any = False if climatology == "none" else climatology
     with cluster.engine(workers, scheduler, device="cpu"):
@@ -111,7 +111,7 @@ def score(
 
                 report(scores, path, forecast=next(iter(sources.values())), truth=observed)
             else:
-                tables.write(scores, path)
+                storage.write(scores, path)
             log.info("Wrote %s.", path)
 
 

@@ -12,7 +12,7 @@ from climapred import limits, settings
 from climapred.data import catalogue, files
 from climapred.errors import SettingsError, unknown
 from climapred.times import Step, duration_seconds
-from climapred.verification.tables import SUFFIXES
+from climapred.verification.storage import SUFFIXES
 
 ECMWF = "ecmwf"
 # Where each output goes unless the job says: beside the store, and named after it.

@@ -13,7 +13,7 @@ from climapred.forecasting import starts, status
 from climapred.forecasting.job import Job
 from climapred.forecasting.schedule import Schedule
 from climapred.times import label, span, to_numbers
-from climapred.verification import scoring, tables
+from climapred.verification import scoring, storage
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ def score(job: Job, schedule: Schedule, stored: xr.Dataset, truth: xr.Dataset) -
     if path.suffix.lower() == ".html":
         plot.report(scores, path, forecast=recent, truth=truth)
     else:
-        tables.write(scores, path)
+        storage.write(scores, path)
     log.info("Scored the forecasts of %s: %s", period, path)
     rmse = scores["rmse"].sel(model="forecast").round(6)
     rows = zip(rmse["variable"].values, rmse.values.tolist(), strict=True)

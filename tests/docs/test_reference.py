@@ -6,7 +6,7 @@ import pytest
 from climapred import cluster, limits, settings
 from climapred.nn import predformer
 from climapred.plot import curves, fields
-from climapred.verification import tables
+from climapred.verification import storage
 from pipelines import write_reference
 from tests.docs import pages
 
@@ -22,7 +22,7 @@ def test_every_limit_is_stated():
     stated = FORMATS.partition("## Limits")[2]
     general = [value for name, value in vars(limits).items() if name.isupper()]
     others = [settings.MAX_VALUES, cluster.MAX_WORKERS, curves.MOST_PANELS, fields.MOST_COLUMNS]
-    others += [predformer.MOST_TOKENS, tables.MOST_VALUES]
+    others += [predformer.MOST_TOKENS, storage.MOST_VALUES]
     assert not [limit for limit in general + others if not re.search(rf"(?<![\d,]){limit:,}(?!,?\d)", stated)]
 
 

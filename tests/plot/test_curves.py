@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import climapred as cp
 from climapred.cli import main
-from climapred.verification import tables
+from climapred.verification import storage
 from tests.records import weather
 from tests.verification.forecasts import forecast_of, own
 
@@ -118,6 +118,6 @@ def test_the_commands_write_a_report_on_one_start_and_draw_saved_scores(tmp_path
     text = Page(tmp_path / "r.html").text
     assert "No climatology" in text
     assert "No intervals" in text
-    tables.write(SCORES, "s.nc")
+    storage.write(SCORES, "s.nc")
     assert main(["plot", "s.nc", "--metric", "crps", "--out", "skill.pdf"]) == 0
     assert (tmp_path / "skill.pdf").read_bytes().startswith(b"%PDF")

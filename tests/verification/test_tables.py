@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import climapred as cp
 from climapred.cli import main
-from climapred.verification import tables
+from climapred.verification import storage, tables
 from tests.records import weather
 from tests.verification.forecasts import at_valid_times, forecast_of, own
 
@@ -82,9 +82,9 @@ def test_leads_past_the_end_of_the_truth_are_not_called_missing_values():
 
 
 def test_files_hold_each_score_with_its_interval_unit_and_cases(tmp_path):
-    for suffix in tables.SUFFIXES:
-        tables.write(SCORES, tmp_path / f"s{suffix}")
-    xr.testing.assert_identical(tables.read(tmp_path / "s.nc"), SCORES)
+    for suffix in storage.SUFFIXES:
+        storage.write(SCORES, tmp_path / f"s{suffix}")
+    xr.testing.assert_identical(storage.read(tmp_path / "s.nc"), SCORES)
     rows = json.loads((tmp_path / "s.json").read_text())["scores"]
     for frame in (pd.read_csv(tmp_path / "s.csv"), pd.DataFrame(rows)):
         row = frame.query("metric == 'mse' and model == 'forecast' and lead_hours == 12").squeeze()
@@ -98,8 +98,8 @@ def test_files_hold_each_score_with_its_interval_unit_and_cases(tmp_path):
 def test_names_stay_text_in_a_spreadsheet_and_infinity_stays_json(tmp_path):
     names = {"t2m": "=1+1"}
     scores = cp.score({'@a,"b"': FORECAST.rename(names).shift(latitude=1)}, TRUTH.rename(names))
-    tables.write(scores, tmp_path / "s.csv")
-    tables.write(scores, tmp_path / "s.json")
+    storage.write(scores, tmp_path / "s.csv")
+    storage.write(scores, tmp_path / "s.json")
     frame = pd.read_csv(tmp_path / "s.csv")
     assert (frame.variable[0], frame.model[0]) == ("'=1+1", '\'@a,"b"')
     assert frame.value.dtype == float
@@ -112,7 +112,7 @@ def test_names_stay_text_in_a_spreadsheet_and_infinity_stays_json(tmp_path):
 def test_scores_from_a_newer_version_are_refused(tmp_path):
     SCORES.assign_attrs(climapred_scores_version=2).to_netcdf(tmp_path / "s.nc")
     with pytest.raises(cp.DataError, match="version 2"):
-        tables.read(tmp_path / "s.nc")
+        storage.read(tmp_path / "s.nc")
 
 
 @pytest.fixture
@@ -127,7 +127,7 @@ def folder(tmp_path, monkeypatch):
 def test_the_command_prints_a_verdict_and_saves_the_scores(folder, capsys):
     assert main(["score", "new.zarr", "--truth", "truth.nc", "--out", "s.nc"]) == 0
     assert "The forecast beats persistence at every lead" in capsys.readouterr().out
-    xr.testing.assert_allclose(tables.read("s.nc"), SCORES)
+    xr.testing.assert_allclose(storage.read("s.nc"), SCORES)
 
 
 def test_the_command_compares_named_forecasts_by_region_and_threshold(folder):
@@ -142,7 +142,7 @@ def test_the_command_compares_named_forecasts_by_region_and_threshold(folder):
         "none",
     ]
     assert main(["score", "mine=new.zarr", "old.nc", "--truth", "truth.nc", "--out", "s.nc", *options]) == 0
-    assert tables.read("s.nc").csi.sel(region="-10,44,0,9", threshold="<280").model.values.tolist() == [
+    assert storage.read("s.nc").csi.sel(region="-10,44,0,9", threshold="<280").model.values.tolist() == [
         "mine",
         "old",
     ]
@@ -166,7 +166,7 @@ def test_the_command_refuses_bad_input_and_harms_nothing(folder, capsys, argumen
 
 
 def test_scores_too_many_for_a_table_are_sent_to_netcdf(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "MOST_VALUES", 10)
+    monkeypatch.setattr(storage, "MOST_VALUES", 10)
     with pytest.raises(cp.SettingsError, match=r"rows; the limit is 10\. Save as \.nc"):
-        tables.write(SCORES, tmp_path / "s.csv")
+        storage.write(SCORES, tmp_path / "s.csv")
     assert not list(tmp_path.iterdir())
