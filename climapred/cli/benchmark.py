@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any, Literal
 
-from climapred.cli.flags import Place, Variables
+from climapred.cli.flags import Place, Variables, Whole
 
 log = logging.getLogger(__name__)
 
@@ -18,12 +18,12 @@ def benchmark(
     data: Path = Path("data"),
     model: Place = "predformer",
     variables: Variables = None,
-    horizon: int | None = None,
+    horizon: Whole = None,
     size: Literal["paper", "small"] | None = None,
     max_time: str | None = None,
     epochs: float | None = None,
-    seed: int | None = None,
-    test_windows: int | None = None,
+    seed: Whole = None,
+    test_windows: Whole = None,
     device: str | None = None,
     precision: Literal["auto", "float32", "bfloat16"] | None = None,
     memory: str | None = None,

@@ -26,3 +26,15 @@ def _split(kind: Any, tokens: Sequence[Token]) -> Any:
 
 COMMAS = Parameter(converter=_split)
 """Lets a flag that repeats take `a,b` too, as --var does."""
+
+
+def _whole(kind: Any, tokens: Sequence[Token]) -> Any:
+    # cyclopts would round a fraction without a word.
+    if not all(word.strip().lstrip("+-").isdecimal() for token in tokens for word in token.value.split(",")):
+        raise ValueError("It must be a whole number.")
+    return _split(kind, tokens)
+
+
+WHOLE = Parameter(converter=_whole)
+Whole = Annotated[int | None, WHOLE]
+Seed = Annotated[int, WHOLE]

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from climapred.cli.flags import Place, Places, Variables
+from climapred.cli.flags import Place, Places, Seed, Variables, Whole
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -21,12 +21,12 @@ def forecast(
     model: Place | None = None,
     init: str | None = None,
     lead: str | None = None,
-    members: int | None = None,
-    seed: int = 0,
+    members: Whole = None,
+    seed: Seed = 0,
     max_time: str = "1m",
     device: str = "auto",
     precision: Literal["auto", "float32", "bfloat16"] = "auto",
-    workers: int | None = None,
+    workers: Whole = None,
     scheduler: str | None = None,
     out: Place = "forecast.zarr",
     overwrite: bool = False,

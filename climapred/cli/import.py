@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from climapred.cli.benchmark import Name, section
-from climapred.cli.flags import Place, Variables
+from climapred.cli.flags import Place, Variables, Whole
 from climapred.errors import SettingsError
 
 log = logging.getLogger(__name__)
@@ -21,8 +21,8 @@ def import_(
     benchmark: Name | None = None,
     variant: str | None = None,
     variables: Variables = None,
-    history: int | None = None,
-    horizon: int | None = None,
+    history: Whole = None,
+    horizon: Whole = None,
     train: str | None = None,
     scaling: Literal["standardised", "none"] | None = None,
     network: dict[str, str] | None = None,

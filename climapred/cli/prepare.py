@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from climapred.cli.flags import Degrees, Place, Variables
+from climapred.cli.flags import Degrees, Place, Variables, Whole
 
 
 def prepare(
@@ -18,7 +18,7 @@ def prepare(
     resample: Literal["auto", "sample", "mean", "sum", "min", "max"] = "auto",
     bounds: Degrees = None,
     overwrite: bool = False,
-    workers: int | None = None,
+    workers: Whole = None,
     scheduler: str | None = None,
 ) -> None:
     """Crop, resample, regrid and rechunk data into a training cube, and print its path.

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from climapred.cli.flags import COMMAS, Place, Variables
+from climapred.cli.flags import COMMAS, WHOLE, Place, Seed, Variables, Whole
 from climapred.errors import SettingsError
 
 log = logging.getLogger(__name__)
@@ -28,10 +28,10 @@ def score(
     by: Annotated[list[Literal["region", "season", "month", "hour", "cell"]] | None, COMMAS] = None,
     regions: Annotated[list[str] | None, Parameter(name="--region", allow_leading_hyphen=True)] = None,
     thresholds: Annotated[list[str] | None, Parameter(name="--threshold")] = None,
-    windows: Annotated[list[int] | None, Parameter(name="--window"), COMMAS] = None,
+    windows: Annotated[list[int] | None, Parameter(name="--window"), WHOLE] = None,
     spectra: bool = False,
-    seed: int = 0,
-    workers: int | None = None,
+    seed: Seed = 0,
+    workers: Whole = None,
     scheduler: str | None = None,
 ) -> None:
     """Score forecasts against the truth, beside persistence and climatology.

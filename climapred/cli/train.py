@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from climapred.cli.flags import Place, Variables
+from climapred.cli.flags import Place, Variables, Whole
 
 log = logging.getLogger(__name__)
 
@@ -19,14 +19,14 @@ def train(
     model: Place | None = None,
     preset: str | None = None,
     config: Path | None = None,
-    history: int | None = None,
-    horizon: int | None = None,
+    history: Whole = None,
+    horizon: Whole = None,
     lead: str | None = None,
     train: str | None = None,
     val: str | None = None,
     max_time: str | None = None,
     epochs: float | None = None,
-    seed: int | None = None,
+    seed: Whole = None,
     device: str | None = None,
     precision: Literal["auto", "float32", "bfloat16"] | None = None,
     memory: str | None = None,

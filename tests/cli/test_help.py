@@ -96,3 +96,9 @@ def test_a_reader_that_has_gone_causes_no_traceback():
     with subprocess.Popen([sys.executable, "-m", "climapred", "fetch"], **pipes) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+@pytest.mark.parametrize("words", ["forecast --members 2.5", "train --history 1.5", "score f --window 3,4.5"])
+def test_a_fraction_is_not_rounded(words, capsys):
+    assert main([*words.split(), "--truth" if "score" in words else "--data", "d"]) == 2
+    assert "whole number" in capsys.readouterr().err
