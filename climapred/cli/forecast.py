@@ -127,7 +127,8 @@ def forecast(
 def _show(fields: "xr.Dataset", observed: "xr.Dataset", path: Path, *, scored: bool) -> None:
     from climapred import plot
 
-    plot.save(plot.maps(fields, observed), path)
+    verifiable = fields["valid_time"].isin(observed["time"]).any()
+    plot.save(plot.maps(fields, observed if verifiable else None), path)
     log.info("Drew %s.", path)
     if scored:
         from climapred.verification import scoring, tables
