@@ -38,3 +38,8 @@ def _whole(kind: Any, tokens: Sequence[Token]) -> Any:
 WHOLE = Parameter(converter=_whole)
 Whole = Annotated[int | None, WHOLE]
 Seed = Annotated[int, WHOLE]
+
+
+def source_of(places: Sequence[str]) -> str | Sequence[str]:
+    """The places that a command was given, as the Python functions take them."""
+    return places[0] if len(places) == 1 else places

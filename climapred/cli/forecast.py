@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from climapred.cli.flags import Place, Places, Seed, Variables, Whole
+from climapred.cli.flags import Place, Places, Seed, Variables, Whole, source_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -81,7 +81,7 @@ def forecast(
     from climapred.forecasting import companion, rollout, store
     from climapred.times import Step, span
 
-    source: Any = "sample" if data is None else data[0] if len(data) == 1 else data
+    source: Any = "sample" if data is None else source_of(data)
     chosen = model or ("predformer" if data else str(STARTER))
     if data is None:
         log.info(

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from climapred.cli.benchmark import Name, section
-from climapred.cli.flags import Place, Variables, Whole
+from climapred.cli.flags import Place, Variables, Whole, source_of
 from climapred.errors import SettingsError
 
 log = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ def import_(
         raise SettingsError(f"--data names {len(data)} places, but a benchmark's files lie in one folder.")
     model = importing.import_checkpoint(
         checkpoint,
-        data[0] if len(data) == 1 else data,
+        source_of(data),
         benchmark=benchmark,
         variant=variant,
         variables=variables,

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from climapred.cli.flags import Place, Variables
+from climapred.cli.flags import Place, Variables, source_of
 
 
 def inspect(
@@ -39,4 +39,4 @@ def inspect(
         return
     from climapred.data import inspection
 
-    print(inspection.inspect(data[0] if len(data) == 1 else data, variables, period=period, full=full))
+    print(inspection.inspect(source_of(data), variables, period=period, full=full))

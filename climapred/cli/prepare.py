@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from climapred.cli.flags import Degrees, Place, Variables, Whole
+from climapred.cli.flags import Degrees, Place, Variables, Whole, source_of
 
 
 def prepare(
@@ -59,7 +59,7 @@ def prepare(
     from climapred.data import preparing
 
     shaping = {"period": period, "region": region, "grid": grid, "step": step, "bounds": bounds}
-    source = data[0] if len(data) == 1 else data
+    source = source_of(data)
     print(
         preparing.prepare(
             source,

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from climapred.cli.flags import Place, Variables, Whole
+from climapred.cli.flags import Place, Variables, Whole, source_of
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +93,7 @@ def train(
         logging.getLogger("climapred").setLevel(logging.ERROR)
     checkpoint = out.expanduser().with_name(f"{out.name}.checkpoint")
     fitted = fitting.train(
-        data[0] if len(data) == 1 else data,
+        source_of(data),
         model,
         variables=variables,
         inputs=inputs,
