@@ -1,13 +1,10 @@
 """Persistence, climatology and linear regression, on standardised `(batch, time, channel, y, x)`."""
 
-import functools
-import itertools
 from typing import NamedTuple
 
 import torch
 from einops import rearrange
 from torch import Tensor, nn
-from torch.nn import functional
 
 from climapred.grid import Grid
 from climapred.models import forcings
@@ -19,7 +16,6 @@ _REACH = 4
 _NEAR = [(y, x) for y in range(-2, 3) for x in range(-2, 3) if y or x]
 _FAR = [(y, x) for y in (-_REACH, 0, _REACH) for x in (-_REACH, 0, _REACH) if y or x]
 _BLURS = (3, 12)  # in cells: the scales at which the regression sees the weather that is on its way
-_VALUES_AT_ONCE = 5_000_000  # on a large grid, all regressors together would not stay in the cache
 _SLOPE_SPAN = 3  # blurs over which a slope is taken, to make it as large as the other regressors
 
 
@@ -101,30 +97,18 @@ class Regression(nn.Module):
         terms += self._surroundings(torch.cat([own, own - anomaly[:, -3:][:, :1, channel]], 1))
         return [term for group in terms for term in group.unbind(1)]
 
-    def tiled(self, fields: Tensor) -> Tensor:
-        """`(batch, k, y, x)` as `(tile, k, batch x cell)`."""
-        missing = (0, -self.shape[1] % self.tile, 0, -self.shape[0] % self.tile)
-        padded = functional.pad(fields, missing) if any(missing) else fields
-        return rearrange(padded, "b k (h p) (w q) -> (h w) k (b p q)", p=self.tile, q=self.tile).contiguous()
-
     def forward(self, anomaly: Tensor) -> Tensor:
-        changes = [self._change(anomaly, channel) for channel in range(len(self.weights))]
-        sizes = {"h": self.rows, "p": self.tile, "q": self.tile}
-        change = rearrange(changes, "c (h w) l (b p q) -> b l c (h p) (w q)", **sizes)
-        return change[..., : self.shape[0], : self.shape[1]]
+        return torch.stack([self._change(anomaly, channel) for channel in range(len(self.weights))], 2)
 
     def _change(self, anomaly: Tensor, channel: int) -> Tensor:
-        terms = self.regressors(anomaly, channel)
-        size = max(1, _VALUES_AT_ONCE // terms[0][0].numel())
-
-        def product(number: int, weights: Tensor) -> Tensor:
-            fields = torch.stack(terms[number * size : (number + 1) * size], 1)
-            # A product rounds by its shape, and a forecast must not depend on its batch.
-            parts = fields.split(len(fields) if self.training else 1)
-            return torch.cat([weights.mT @ self.tiled(part) for part in parts], -1)
-
-        groups = enumerate(self.weights[channel].split(size, 1))
-        return functools.reduce(torch.add, itertools.starmap(product, groups))
+        """Term by term on the grid. A matrix product would need them regrouped, and round by the batch."""
+        rows, columns = (torch.arange(side, device=anomaly.device) // self.tile for side in self.shape)
+        weights = rearrange(self.weights[channel], "(h w) k l -> k l h w", h=self.rows).contiguous()
+        weights = weights[..., columns] if self.tile > 1 else weights
+        change = anomaly.new_zeros(len(anomaly), weights.shape[1], *self.shape)
+        for term, weight in zip(self.regressors(anomaly, channel), weights, strict=True):
+            change.addcmul_(term[:, None], weight.index_select(1, rows) if self.tile > 1 else weight)
+        return change
 
     def _surroundings(self, fields: Tensor) -> list[Tensor]:
         """How the blurred fields differ from the cell, and their slopes, at each of `_BLURS`."""

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -32,6 +32,11 @@ class Architecture:
     network: str | None = None
     options: dict[str, Any] = field(default_factory=dict)  # of the network
     wrapping: dict[str, Any] = field(default_factory=dict)  # of `Corrected`
+
+    @classmethod
+    def read(cls, saved: dict[str, Any]) -> Self:
+        """The inverse of `dataclasses.asdict`."""
+        return cls(**saved | {"cycles": Cycles(**saved["cycles"])})
 
 
 class Core(nn.Module):

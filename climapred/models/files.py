@@ -4,7 +4,6 @@ import os
 
 import torch
 
-from climapred.data.climatology import Cycles
 from climapred.errors import ModelError
 from climapred.grid import Grid
 from climapred.models.core import NETWORKS, Architecture, Core
@@ -27,9 +26,8 @@ def load(path: str | os.PathLike[str], network: Source | None = None) -> Model:
         task = Task(**saved | names | {"step": Step(**saved["step"])})
         axes = {name: axis.numpy() for name, axis in section(tensors, "grid").items()}
         grid = Grid(tuple(description["dims"]), **axes)
-        saved = description["architecture"]
-        _check_source(path, saved["network"], network)
-        architecture = Architecture(**saved | {"cycles": Cycles(**saved["cycles"])})
+        architecture = Architecture.read(description["architecture"])
+        _check_source(path, architecture.network, network)
         with torch.random.fork_rng([]):  # building draws weights, which must not move the caller's stream
             core = Core(architecture, task, grid, network)
         core.load_state_dict(section(tensors, "core"))

@@ -1,6 +1,7 @@
 """Stopping a run and taking it up again."""
 
 import contextlib
+import json
 import os
 import signal
 import threading
@@ -27,17 +28,29 @@ class Checkpoint:
     def save(self, state: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
         FORMAT.write(self.path, {"run": self.run, "state": state}, tensors, overwrite=True)
 
+    def including(self, facts: Mapping[str, Any]) -> "Checkpoint":
+        return Checkpoint(self.path, {**self.run, **facts})
+
+    def recorded(self) -> dict[str, Any]:
+        """All that the stopped run said of itself, or nothing if there was none."""
+        return self._read()[0]["run"] if self.path.exists() else {}
+
     def load(self) -> tuple[dict[str, Any], dict[str, Tensor]] | None:
         if not self.path.exists():
             return None
+        description, tensors = self._read()
+        return description["state"], tensors
+
+    def _read(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         description, tensors = FORMAT.read(self.path)
+        run = json.loads(json.dumps(self.run))
         # Only what was recorded is compared, so a setting that a later release adds does not block resuming.
-        if changed := [key for key, value in description["run"].items() if self.run.get(key, value) != value]:
+        if changed := [key for key, value in description["run"].items() if run.get(key, value) != value]:
             raise StoreError(
                 f"{self.path} is the checkpoint of another run: it differs in {', '.join(changed)}. "
                 "Repeat that run's settings to resume it, or delete the file to start afresh."
             )
-        return description["state"], tensors
+        return description, tensors
 
 
 @contextlib.contextmanager

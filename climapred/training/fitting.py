@@ -24,6 +24,7 @@ from climapred.nn.hardware import Hardware
 from climapred.task import Task
 from climapred.times import Duration, Period, Step
 from climapred.training import preparation, team
+from climapred.training.budget import Budget
 from climapred.training.material import Material
 from climapred.training.networks import Run, describe
 from climapred.training.options import Options, gather
@@ -149,7 +150,7 @@ def train(
         periods = {"train": material.period(material.train), "val": material.period(material.val)}
         log.info("Learning %s from %s.", task, ", validated on ".join(filter(None, periods.values())))
         if options.model in BASELINES:
-            core, record = _baseline(material, options.model, hardware)
+            core, record = _baseline(material, options, hardware)
         else:
             torch.manual_seed(options.seed)
             run = Run(material, options, hardware, workers, called, source, draw)
@@ -233,11 +234,13 @@ def _statics(ds: xr.Dataset) -> torch.Tensor:
     return torch.tensor(np.array(fields, np.float32).reshape(-1, *shape))
 
 
-def _baseline(material: Material, kind: str, hardware: Hardware) -> tuple[Core, dict[str, Any]]:
+def _baseline(material: Material, options: Options, hardware: Hardware) -> tuple[Core, dict[str, Any]]:
+    kind, budget = options.model, Budget.of(options, material)
     if not material.val.any():
-        return preparation.baselines(material, (kind,), hardware.device)[kind], {}
-    cores = preparation.baselines(material, BASELINES, hardware.device)
-    scores = Comparison.of(material, cores, hardware, MOST_WINDOWS, material.task.horizon).scores
+        return preparation.baselines(material, (kind,), budget, hardware.device)[kind], {}
+    cores = preparation.baselines(material, BASELINES, budget, hardware.device)
+    count = budget.windows(MOST_WINDOWS)
+    scores = Comparison.of(material, cores, hardware, count, material.task.horizon).scores
     log.info("Validation error of the baselines: %s.", describe(scores))
-    preparation.fade(cores[kind], material, hardware, MOST_WINDOWS // 8)
+    preparation.fade(cores[kind], material, hardware, budget.roll_outs(count))
     return cores[kind], {"score": scores[kind], "baselines": scores}

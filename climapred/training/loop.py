@@ -44,6 +44,7 @@ class Plan:
     seconds: float
     ahead: int
     seed: int
+    closing: float = 0.0  # the work that follows the last step, in validation passes
 
 
 @dataclass
@@ -97,7 +98,7 @@ class Trainer:
                 before = time.monotonic()
                 self._validate(scale)
                 # Time is kept back for the passes that follow training. A slow start cannot take it all.
-                spent = time.monotonic() - called + 7 * (time.monotonic() - before)
+                spent = time.monotonic() - called + self.plan.closing * (time.monotonic() - before)
                 state.budget = max(self.plan.seconds - spent, self.plan.seconds / 3)
             began, saved = time.monotonic() - state.seconds, time.monotonic()
             batches = self._batches()

@@ -2,9 +2,7 @@
 
 import copy
 import dataclasses
-import json
 import logging
-import math
 import os
 from pathlib import Path
 from typing import Any
@@ -12,13 +10,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from climapred import times
 from climapred.errors import DataError
+from climapred.models import fading
 from climapred.models.baselines import BASELINES
-from climapred.models.core import Core
+from climapred.models.core import Architecture, Core
 from climapred.models.custom import Source
 from climapred.nn.hardware import Hardware
 from climapred.training import preparation, sizing, variety
+from climapred.training.budget import Budget
 from climapred.training.checkpoints import Checkpoint
 from climapred.training.loop import Plan, Trainer
 from climapred.training.losses import Objective
@@ -26,11 +25,10 @@ from climapred.training.material import Material
 from climapred.training.options import Options
 from climapred.training.samples import Draw, Drawn, Feed
 from climapred.training.team import Team
-from climapred.training.validation import Comparison, Examiner, by_block, relative
+from climapred.training.validation import MOST_WINDOWS, Comparison, Examiner, by_block, relative
 
 log = logging.getLogger(__name__)
 
-DEFAULT_SECONDS = 300
 _FINE_TUNING_RATE = 0.25
 
 
@@ -57,32 +55,41 @@ class Run:
                 f"The training period is too short for a lead of {options.lead}: that takes "
                 f"{task.history + ahead} usable steps in a row. Give a longer period or a shorter --lead."
             )
-        seconds = math.inf if options.epochs else DEFAULT_SECONDS
-        seconds = times.duration_seconds(options.max_time) if options.max_time else seconds
-        work = sizing.work(hardware, self.team.size, DEFAULT_SECONDS if math.isinf(seconds) else seconds)
-        baselines = preparation.baselines(material, BASELINES, hardware.device, like=parent)
+        file = Checkpoint(Path(checkpoint).expanduser(), self._identity()) if checkpoint else None
+        # Sizes follow the machine, and a run may resume on another.
+        stopped = self.team.follow(file.recorded() if file and self.team.leads else {})
+        budget = Budget.of(options, material)
+        work = sizing.work(hardware, self.team.size, budget.seconds)
+        baselines = preparation.baselines(material, BASELINES, budget, hardware.device, like=parent)
 
+        corrects = recipe.corrects
         if parent is None:
             draft = sizing.architecture(
                 baselines["linear"].architecture, options, material, len(statics), work
             )
+            if stopped:
+                kept = Architecture.read(stopped["network"])
+                draft, corrects = dataclasses.replace(kept, baseline=draft.baseline), kept.baseline
             core = Core(draft, task, grid, self.source)
         else:
             core = copy.deepcopy(parent)
             recipe = recipe.model_copy(update={"learning_rate": recipe.learning_rate * _FINE_TUNING_RATE})
-        count = sizing.validation_windows(core, work, ahead)
+        count = sizing.validation_windows(core, work, ahead, budget)
         comparison = Comparison.of(material, baselines, hardware, count, ahead)
         best = min(comparison.scores, key=comparison.scores.__getitem__)
-        base = baselines[recipe.corrects if recipe.corrects in BASELINES else best]
+        base = baselines[corrects if corrects in BASELINES else best]
         if parent is None and draft.baseline not in (None, base.architecture.baseline):
             core = Core(
                 dataclasses.replace(draft, baseline=base.architecture.baseline), task, grid, self.source
             )
         core.to(hardware.device)
-        trained = Examiner.of(material, material.train, hardware, 128 // core.calls(ahead) + 8, ahead)
-        errors = trained.mse(base)
+        calls = core.calls(ahead)
+        sample = budget.windows(max(32, MOST_WINDOWS // calls), 0.5 / calls)
+        trained = Examiner.of(material, material.train, hardware, sample, ahead)
+        squares = trained.squares(base)
+        errors = trained.pooled(squares)
         if parent is None:
-            preparation.start_from(core, base, statics, Examiner.of(material, material.train, hardware, 256))
+            preparation.start_from(core, base, statics, trained, squares)
 
         log.info("Validation error of the baselines: %s.", describe(comparison.scores))
         weights = sum(parameter.numel() for parameter in core.parameters())
@@ -91,19 +98,22 @@ class Run:
         reference = by_block(errors, task.horizon) if core.architecture.baseline else torch.ones_like(errors)
         areas = trained.areas if recipe.area_weights else torch.ones_like(trained.areas)
         epochs = options.epochs or sizing.EPOCHS
-        batch = recipe.batch or sizing.batch(core, len(starts), epochs, work)
+        batch = recipe.batch or stopped.get("batch") or sizing.batch(core, len(starts), epochs, work)
         windows = (material.record, starts, task.offsets(ahead))
         feed = Drawn(*windows, self.draw) if self.draw else Feed(*windows, hardware.device)
         if recipe.vary and core.architecture.baseline and not self.draw and variety.needed(material):
             feed = variety.Varied(feed, base)
+        patterns = min(core.architecture.wrapping.get("patterns", 0), max(count, 2 * budget.fewest))
+        roll_outs = budget.roll_outs(count)
+        closing = 5 + (patterns + fading.CALLS * roll_outs) / (len(comparison.held.sample) * calls)
         trainer = Trainer(
             Objective(core, reference, areas, recipe.loss == "tau"),
             feed,
             comparison.judge,
-            Plan(recipe, batch, epochs, seconds, ahead, options.seed),
+            Plan(recipe, batch, epochs, budget.limit, ahead, options.seed, closing),
             hardware,
             self.team,
-            Checkpoint(Path(checkpoint).expanduser(), self._identity(core)) if checkpoint else None,
+            file.including(_built(core, batch)) if file else None,
         )
         core = trainer.run(self.called, relative(reference, trained.mse(baselines["persistence"]), core))
         state = trainer.state
@@ -111,10 +121,10 @@ class Run:
             cautious = preparation.tempered(trainer.average, base, comparison.held)
             if (score := self.team.follow(comparison.judge(cautious))) < state.best:
                 core, state.best = cautious, score
-        if patterns := core.architecture.wrapping.get("patterns"):
-            sample = Examiner.of(material, material.train, hardware, min(patterns, max(count, 16)))
-            preparation.calibrate(core, sample, comparison.held)
-        preparation.fade(core, material, hardware, max(4, count // 8))
+        if patterns:
+            sources = Examiner.of(material, material.train, hardware, patterns)
+            preparation.calibrate(core, sources, comparison.held)
+        preparation.fade(core, material, hardware, roll_outs)
         return core, {
             "score": state.best,
             "baselines": comparison.scores,
@@ -128,14 +138,12 @@ class Run:
             "hardware": str(hardware),
         }
 
-    def _identity(self, core: Core) -> dict[str, Any]:
+    def _identity(self) -> dict[str, Any]:
         """What a resumed run must share with the one that was stopped."""
         material = self.material
-        size = sum(float(weights.detach().abs().sum()) for weights in core.parameters())
-        facts = self.options.model_dump(exclude={"device", "precision", "memory"}) | {
+        return self.options.model_dump(exclude={"device", "precision", "memory", "network"}) | {
+            "network settings": self.options.network.model_dump(exclude_none=True),
             "task": dataclasses.asdict(material.task),
-            "network": dataclasses.asdict(core.architecture),
-            "starting weights": f"{size:.4g}",
             "data": [
                 str(material.record.grid),
                 material.period(material.train),
@@ -143,7 +151,15 @@ class Run:
                 [f"{mean:.6g}" for mean in material.statistics.mean],
             ],
         }
-        return json.loads(json.dumps(facts))
+
+
+def _built(core: Core, batch: int) -> dict[str, Any]:
+    size = sum(float(weights.detach().abs().sum()) for weights in core.parameters())
+    return {
+        "network": dataclasses.asdict(core.architecture),
+        "starting weights": f"{size:.4g}",
+        "batch": batch,
+    }
 
 
 def describe(scores: dict[str, float]) -> str:

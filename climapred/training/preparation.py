@@ -9,18 +9,17 @@ from torch import Tensor
 
 from climapred import variables
 from climapred.data.climatology import Climatology
-from climapred.models.baselines import Baseline
 from climapred.models.core import Architecture, Core
 from climapred.models.wrappers import Corrected
 from climapred.nn.hardware import Hardware
 from climapred.training import ridge
+from climapred.training.budget import Budget
 from climapred.training.material import Material
-from climapred.training.samples import Sample
 from climapred.training.validation import FLOOR, Examiner
 
 
 def baselines(
-    material: Material, kinds: tuple[str, ...], device: torch.device, like: Core | None = None
+    material: Material, kinds: tuple[str, ...], budget: Budget, device: torch.device, like: Core | None = None
 ) -> dict[str, Core]:
     """Fit the baselines named. They standardise as `like` does, so that their errors compare with its own."""
     task, grid, statistics = material.task, material.record.grid, material.statistics
@@ -59,17 +58,17 @@ def baselines(
             Architecture(climatology.cycles, kind, ridge.tile_side(grid, len(task.channels))), task, grid
         )
         core.load_state_dict(shared, strict=False)
-        if kind == "linear" and isinstance(core.stepper, Baseline):
-            count = ridge.windows_needed(grid, len(task.channels))
-            train, val = Sample(material, material.train, count), Sample(material, material.val, count // 2)
-            ridge.fit(core, core.stepper, train, val, torch.tensor(grid.weights, dtype=torch.float32))
+        ridge.fit(core, material, budget)
         cores[kind] = core.to(device)
     return cores
 
 
 @torch.no_grad()
-def start_from(core: Core, baseline: Core, statics: Tensor, trained: Examiner) -> None:
-    """Give a new network the baseline's statistics, and scales that bring what it sees and says near one."""
+def start_from(core: Core, baseline: Core, statics: Tensor, trained: Examiner, squares: Tensor) -> None:
+    """Give a new network the baseline's statistics, and scales that bring what it sees and says near one.
+
+    `squares` are the baseline's errors on `trained`.
+    """
     state: Mapping[str, Tensor] = baseline.state_dict()
     core.load_state_dict(
         {key.replace("stepper.", "stepper.baseline."): state[key] for key in state}, strict=False
@@ -77,7 +76,7 @@ def start_from(core: Core, baseline: Core, statics: Tensor, trained: Examiner) -
     wrapper = core.stepper
     if not isinstance(wrapper, Corrected):
         return
-    squares = trained.squares(baseline)
+    squares = squares[: core.task.horizon]
     # Each cell's own error sets the size of its corrections, within reason.
     by_cell, by_lead = squares.mean(0), squares.mean((2, 3), keepdim=True)
     by_cell = by_cell / by_cell.mean((1, 2), keepdim=True).clamp(min=FLOOR)
@@ -85,7 +84,8 @@ def start_from(core: Core, baseline: Core, statics: Tensor, trained: Examiner) -
 
     total = torch.zeros_like(wrapper.scales)
     for batch in trained.sample.batches(core, trained.batch_size(core)):
-        anomaly, normal = wrapper.baseline.split(torch.cat([batch.history, batch.future], 1), batch.clock)
+        window = torch.cat([batch.history, batch.future[:, : core.task.horizon]], 1)
+        anomaly, normal = wrapper.baseline.split(window, batch.clock[:, : window.shape[1]])
         ahead = (anomaly + normal)[:, core.task.history - 1 :]
         for scale, fields in zip(
             total, (anomaly, anomaly.diff(dim=1), ahead[:, 1:] - ahead[:, :1]), strict=True

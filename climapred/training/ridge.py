@@ -8,8 +8,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from climapred.grid import Grid
-from climapred.models.baselines import Baseline, Regression
+from climapred.models.baselines import Regression
 from climapred.models.core import Core
+from climapred.training.budget import Budget
+from climapred.training.material import Material
 from climapred.training.samples import Sample
 
 _MOST_TILES = 1500
@@ -19,7 +21,8 @@ _PENALTIES = (1e-3, 1e-2, 0.06, 0.3, 2.0)
 _NOISE = 1.0  # in the regressors, as a multiple of the first lead's error variance
 _POOLS = (0, 1, 4, 16, 1000)  # how many tiles away the data comes from that a tile's fit shares
 _FOLDS = 3
-_TRIAL_TILES = 160  # of all variables together
+_TRIAL_TILES = 160  # of all variables together; a run of under 20 s tries 8 for each second
+_CELLS_ALONG = 8  # of a tile, at most, to fit on; closer neighbours tell little that is new
 
 
 def tile_side(grid: Grid, channels: int) -> int:
@@ -29,33 +32,33 @@ def tile_side(grid: Grid, channels: int) -> int:
     return next(side for side in itertools.count(1) if -(-height // side) * -(-width // side) <= most)
 
 
-def windows_needed(grid: Grid, channels: int) -> int:
-    return max(128, _ROWS // (grid.weights.size * channels))
-
-
 @torch.no_grad()
-def fit(core: Core, baseline: Baseline, train: Sample, val: Sample, areas: Tensor) -> None:
-    """Fit on `train`, with each variable's penalty and pooling chosen on data left out of trial fits."""
-    regression = baseline.regression
+def fit(core: Core, material: Material, budget: Budget) -> None:
+    """Fit on the training period. Data left out of trial fits chooses each variable's penalty and pooling."""
+    regression = core.baseline.regression
     if regression is None:
         return
+    count = max(2 * _FOLDS, budget.windows(max(128, _ROWS // budget.values)))
+    train, val = Sample(material, material.train, count), Sample(material, material.val, count // 2)
+    areas = torch.tensor(material.record.grid.weights, dtype=torch.float32)
+    trials = min(_TRIAL_TILES, int(8 * budget.seconds))
+    trials = max(2, trials // 10, trials // len(regression.weights))
     for channel, weights in enumerate(regression.weights):
-        folds = _sums(core, baseline, regression, train, channel, areas, _FOLDS)
-        held = _sums(core, baseline, regression, val, channel, areas, 1)
-        if choice := _chosen(regression, folds, held):
+        folds = _sums(core, regression, train, channel, areas, _FOLDS)
+        held = _sums(core, regression, val, channel, areas, 1)
+        if choice := _chosen(regression, folds, held, trials):
             reach, penalty = choice
-            weights.copy_(
-                _solve(*_system(_pooled(folds.sum(0), regression, reach), weights.shape[1]), penalty)
-            )
+            pooled = _pooled(folds.sum(0), regression, reach)
+            weights.copy_(_solve(*_system(pooled, weights.shape[1]), penalty))
 
 
-def _chosen(regression: Regression, folds: Tensor, held: Tensor) -> tuple[int, float] | None:
+def _chosen(regression: Regression, folds: Tensor, held: Tensor, trials: int) -> tuple[int, float] | None:
     """The best reach and penalty, if any beats keeping the anomaly.
 
     A few days of validation favour whatever suits their weather, so each fold of training is left out too.
     """
-    channels, tiles, terms = regression.weights.shape[:3]
-    some = torch.from_numpy(np.random.default_rng(0).permutation(tiles)[: max(16, _TRIAL_TILES // channels)])
+    tiles, terms = regression.weights.shape[1:3]
+    some = torch.from_numpy(np.random.default_rng(0).permutation(tiles)[:trials])
     checking = torch.cat([folds[:, some], held[:, some]]).flatten(0, 1)
     # Each lead counts by its error relative to that of keeping the anomaly, so the first counts too.
     worth = 1 / checking.diagonal(dim1=1, dim2=2)[:, terms:].sum(0).clamp(min=1e-20)
@@ -92,26 +95,35 @@ def _solve(gram: Tensor, cross: Tensor, penalty: float) -> Tensor:
 
 
 def _sums(
-    core: Core,
-    baseline: Baseline,
-    regression: Regression,
-    sample: Sample,
-    channel: int,
-    areas: Tensor,
-    folds: int,
+    core: Core, regression: Regression, sample: Sample, channel: int, areas: Tensor, folds: int
 ) -> Tensor:
     """Each tile's products of regressors and targets with each other, in `folds` stretches of time."""
     tiles, terms, leads = regression.weights.shape[1:]
     sums = areas.new_zeros(folds, tiles, terms + leads, terms + leads)
     size = max(1, min(_ROWS_AT_ONCE // areas.numel(), len(sample) // (4 * folds)))
+    cells, inside = _cells_by_tile(regression)
     for number, batch in enumerate(sample.batches(core, size)):
-        anomaly, normal = baseline.split(batch.history, batch.clock)
+        anomaly, normal = core.baseline.split(batch.history, batch.clock)
         change = (batch.future - normal[:, -leads:] - anomaly[:, -1:])[:, :, channel]
-        weight = change.isfinite().all(1, keepdim=True) * areas.sqrt()
-        columns = [*regression.regressors(anomaly, channel), *change.nan_to_num(0, 0, 0).unbind(1)]
-        rows = regression.tiled(torch.stack(columns, 1).mul_(weight))
+        weight = change.isfinite().all(1) * areas.sqrt()
+        columns = [weight, *regression.regressors(anomaly, channel), *change.nan_to_num(0, 0, 0).unbind(1)]
+        places = cells + areas.numel() * torch.arange(len(change))[:, None]
+        rows = torch.stack(columns).flatten(1).gather(1, places.view(1, -1).expand(len(columns), -1))
+        rows = rows.view(-1, *places.shape)
+        rows = rows[1:].mul_(rows[0] * inside).flatten(2).transpose(0, 1)
         sums[folds * number * size // len(sample)].baddbmm_(rows, rows.mT)
     return sums
+
+
+def _cells_by_tile(regression: Regression) -> tuple[Tensor, Tensor]:
+    """The cells to fit on, `(tile, 1, cell)`, and which lie inside the grid. Large tiles are thinned out."""
+    tile, (height, width) = regression.tile, regression.shape
+    along = min(tile, _CELLS_ALONG)
+    picks = torch.arange(along) * tile // along
+    y = torch.arange(0, height, tile).view(-1, 1, 1, 1) + picks[:, None]
+    x = torch.arange(0, width, tile).view(-1, 1, 1) + picks
+    inside = (y < height) & (x < width)
+    return ((y * width + x) * inside).view(-1, 1, along**2), inside.view(-1, 1, along**2)
 
 
 def _pooled(sums: Tensor, regression: Regression, reach: int) -> Tensor:

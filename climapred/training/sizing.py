@@ -16,6 +16,7 @@ from climapred.errors import SettingsError, unknown
 from climapred.grid import Grid
 from climapred.models.core import NETWORKS, Architecture, Core
 from climapred.nn.hardware import Hardware
+from climapred.training.budget import Budget
 from climapred.training.material import Material
 from climapred.training.options import Options
 from climapred.training.validation import MOST_WINDOWS
@@ -83,8 +84,7 @@ def architecture(
     wrapping = _wrapping(options, material, statics)
     chosen = None
     for size in _SIZES:
-        usual = size.width if options.model == "predformer" else 0
-        stem = usual if options.recipe.stem is None else options.recipe.stem
+        stem = size.width if options.recipe.stem is None else options.recipe.stem
         sized = _network(options.model, size, grid, stem) | {"periodic": grid.periodic} | given
         draft = dataclasses.replace(base, options=sized, wrapping=wrapping | {"stem": stem})
         with torch.device("meta"):
@@ -121,9 +121,10 @@ def batch(core: Core, windows: int, epochs: float, work: float) -> int:
     return 2 ** round(math.log2(min(max(size, samples / _MOST_STEPS), 256)))
 
 
-def validation_windows(core: Core, work: float, ahead: int) -> int:
+def validation_windows(core: Core, work: float, ahead: int, budget: Budget) -> int:
     """As many as keep validation to about a tenth of the run."""
-    return int(max(8, min(MOST_WINDOWS, 0.02 * work / (cost(core) * core.calls(ahead)))))
+    affordable = min(budget.windows(MOST_WINDOWS), 0.02 * work / (cost(core) * core.calls(ahead)))
+    return max(budget.fewest, int(affordable))
 
 
 def _network(model: str, size: Size, grid: Grid, stem: int) -> dict[str, Any]:

@@ -52,8 +52,11 @@ class Examiner:
         return torch.as_tensor(total) / len(self.sample)
 
     def mse(self, core: Core) -> Tensor:
-        """Area-weighted, `(lead, channel)`."""
-        return (self.squares(core) * self.areas).mean((2, 3)).clamp(min=FLOOR)
+        return self.pooled(self.squares(core))
+
+    def pooled(self, squares: Tensor) -> Tensor:
+        """The area-weighted mean, `(lead, channel)`."""
+        return (squares * self.areas).mean((2, 3)).clamp(min=FLOOR)
 
     @staticmethod
     def _squared(miss: Tensor, block: Block) -> Tensor:

@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 import torch
 import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter1d
 
 import climapred as cp
@@ -10,9 +12,10 @@ from climapred.data.climatology import Climatology, Cycles
 from climapred.data.record import Record
 from climapred.grid import Grid
 from climapred.models import forcings
-from climapred.models.baselines import _blurs
+from climapred.models.baselines import Regression, _blurs
 from climapred.task import Task
 from climapred.times import Step
+from climapred.training import ridge
 from tests.records import TINY, weather
 
 
@@ -61,8 +64,9 @@ def test_holes_do_not_drag_the_climatology_and_unseen_cells_stay_nan():
     assert np.isnan(normal).any(0).sum() == 1
 
 
-@pytest.mark.parametrize("shape", [(6, 12), (45, 60)], ids=["by cell", "by tile"])
-def test_linear_finds_a_known_drift_across_the_date_line(shape):
+@pytest.mark.parametrize(("shape", "tile"), [((6, 12), 1), ((45, 60), 2), ((45, 60), 13)])
+def test_linear_finds_a_known_drift_across_the_date_line(shape, tile, monkeypatch):
+    monkeypatch.setattr(ridge, "tile_side", lambda *_: tile)
     ds = weather(900 if shape[0] < 10 else 300, shape)
     ds = ds.assign_coords(longitude=np.arange(shape[1]) * 360 / shape[1], latitude=np.arange(shape[0]) - 20.0)
     split = ds.time.values[-41]
@@ -74,6 +78,22 @@ def test_linear_finds_a_known_drift_across_the_date_line(shape):
         [0.81, 1.54], rel=0.15
     )
     assert squares.isel(lead_time=0, longitude=0).mean() < 1.1
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.integers(2, 23), st.integers(2, 23), st.integers(1, 12), st.integers(1, 3))
+def test_each_cell_takes_its_own_tiles_coefficients_whatever_the_batch(height, width, tile, channels):
+    torch.manual_seed(0)
+    grid = Grid(("y", "x"), np.arange(height, dtype=float), np.arange(width, dtype=float))
+    regression = Regression(Task(tuple("abc"[:channels]), Step(3600), 3, 2), grid, tile)
+    regression.weights.normal_()
+    anomaly = torch.randn(5, 3, channels, height, width)
+    change = regression(anomaly)
+    y, x = np.indices(grid.shape) // tile
+    weights = regression.weights[-1].numpy()[y * regression.columns + x]
+    terms = np.stack(regression.regressors(anomaly, channels - 1))
+    np.testing.assert_allclose(change[:, :, -1], np.einsum("kbyx,yxkl->blyx", terms, weights), atol=1e-4)
+    assert torch.equal(regression(anomaly[3:4])[0], change[3])
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,10 @@ import torch
 
 import climapred as cp
 from climapred.cli import main
+from climapred.errors import Interrupted
+from climapred.training import sizing
 from climapred.training.loop import Trainer
-from tests.records import folding
+from tests.records import folding, weather
 
 SETTINGS = """
 history: 2
@@ -53,6 +55,22 @@ def test_a_stopped_run_resumes_to_the_weights_of_an_unbroken_one(command, tmp_pa
     assert taken == list(range(len(taken)))
     assert cp.load(tmp_path / "broken").identity == cp.load(tmp_path / "unbroken").identity
     assert not list(tmp_path.glob("*.checkpoint"))
+
+
+def test_a_run_resumes_at_its_own_size_on_a_faster_machine(tmp_path, monkeypatch):
+    ds, step = weather(400, shape=(24, 48)), Trainer._step
+    options = {"epochs": 0.1, "recipe": {"corrects": "persistence"}}
+    unbroken = cp.train(ds, **options)
+    options["checkpoint"] = tmp_path / "run.checkpoint"
+    with monkeypatch.context() as patch, pytest.raises(Interrupted):
+        patch.setattr(Trainer, "_step", lambda *all: (step(*all), os.kill(os.getpid(), signal.SIGTERM)))
+        cp.train(ds, **options)
+
+    monkeypatch.setattr(sizing, "_SIZES", sizing._SIZES[3:])
+    monkeypatch.setattr(sizing, "batch", lambda *_: 32)
+    with pytest.raises(cp.ClimapredError, match="differs in network settings"):
+        cp.train(ds, network={"dim": 32}, **options)
+    assert cp.train(ds, **options).identity == unbroken.identity
 
 
 def test_a_place_that_cannot_be_written_is_refused_before_training(command, monkeypatch, capsys):

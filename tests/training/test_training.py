@@ -11,6 +11,7 @@ from scipy.stats import norm
 import climapred as cp
 from climapred.training import optimiser
 from climapred.training.losses import normal_crps
+from climapred.training.samples import Sample
 from tests.records import TINY, folding, weather
 
 
@@ -241,6 +242,19 @@ def test_a_grid_too_large_for_memory_is_refused_before_it_is_read(monkeypatch):
     )
     with pytest.raises(cp.DataError, match=r"160,000 cells needs over 154 MB.*100 MB is free"):
         cp.train(unreadable)
+
+
+def test_a_short_budget_also_shortens_what_comes_before_and_after_the_loop(monkeypatch):
+    ds, batches, seen = weather(300, (25, 80)), Sample.batches, []
+
+    def counted(self, *arguments):
+        seen.append(len(self))
+        return batches(self, *arguments)
+
+    monkeypatch.setattr(Sample, "batches", counted)
+    model = cp.train(ds, max_time="0.3s", network=TINY["predformer"])
+    assert max(seen) == 30
+    assert model.record["baselines"]["linear"] < 0.3
 
 
 def test_the_crps_loss_is_what_the_fair_crps_of_many_members_comes_to():
