@@ -1,7 +1,7 @@
 """All the tensors of a model, built from a description that JSON can hold."""
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -36,7 +36,7 @@ class Architecture:
     @classmethod
     def read(cls, saved: dict[str, Any]) -> Self:
         """The inverse of `dataclasses.asdict`."""
-        return cls(**saved | {"cycles": Cycles(**saved["cycles"])})
+        return replace(cls(**saved), cycles=Cycles(**saved["cycles"]))
 
 
 class Core(nn.Module):

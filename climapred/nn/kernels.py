@@ -190,7 +190,8 @@ def _interleaved(convolve: Route, dilation: int, lost: int, x: Tensor) -> Tensor
 def _by_waves(plan: _Filter, width: int) -> Route:
     """Convolve in Fourier space along x and directly along y: a quarter of the products at 11 x 11."""
     outputs, inputs, kernel, _ = plan.weight.shape
-    analysis, taps, synthesis = _waves(width, kernel, plan.padding[1], plan.dtype)
+    line = (width, kernel, plan.padding[1], plan.dtype)
+    _, taps, synthesis = _waves(*line)
     cells, count = synthesis.shape
     spectrum = taps @ rearrange(plan.weight, "o i y x -> x (o y i)")
     along_y = _direct(
@@ -206,12 +207,21 @@ def _by_waves(plan: _Filter, width: int) -> Route:
     def route(x: Tensor) -> Tensor:
         batch, _, height, _ = x.shape
         rows = x.permute(0, 2, 3, 1).contiguous().flatten(0, 1)
-        waves = analysis.expand(batch * height, -1, -1).bmm(rows).view(1, batch, height, -1)
+        analyses, syntheses = _for_each_row(batch * height, *line)
+        waves = analyses.bmm(rows).view(1, batch, height, -1)
         rows = along_y(waves.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).reshape(-1, count, outputs)
-        rows = synthesis.expand(rows.shape[0], -1, -1).bmm(rows)
+        rows = syntheses[: rows.shape[0]].bmm(rows)
         return rows.view(batch, -1, cells, outputs).permute(0, 3, 1, 2)
 
     return route
+
+
+@functools.lru_cache(8)
+@torch.inference_mode(False)
+def _for_each_row(rows: int, *line: Any) -> tuple[Tensor, Tensor]:
+    """Copies of the analysis and the synthesis, which a batched product would otherwise make every time."""
+    analysis, _, synthesis = _waves(*line)
+    return analysis.repeat(rows, 1, 1), synthesis.repeat(rows, 1, 1)
 
 
 @functools.cache

@@ -64,7 +64,7 @@ class GroupNorm(nn.GroupNorm):
     def forward(self, x: Tensor) -> Tensor:
         width = self.num_channels // self.num_groups
         if width % 16 == 0 or not kernels.suit(x):
-            return super().forward(x)
+            return torch.group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
         # With channels last, a group that does not fill a vector register is several times slower.
         if width < 8 and x.shape[2:].numel() < 1024:
             return kernels.channels_last(super().forward(x.contiguous()))
@@ -99,7 +99,10 @@ class DropPath(nn.Module):
     def forward(self, stream: Tensor, branch: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         """`stream + branch(x)`. The branch must treat each entry by itself."""
         if not self.training or not self.rate:
-            return stream + branch(x)
+            added = branch(x)
+            if added.dtype != stream.dtype == torch.float32 and kernels.suit(x):
+                return added.float().add_(stream)  # a CPU would widen it into a third tensor
+            return stream + added
         count = len(x) * (1 - self.rate)
         if count < 1 or not kernels.suit(x):
             kept = functional.dropout(stream.new_ones((len(x),) + (1,) * (x.ndim - 1)), self.rate)

@@ -34,7 +34,6 @@ PATTERNS = {
     "quadruplet-tsst": "TSST",
     "quadruplet-stts": "STTS",
 }
-_SEQUENCES = {"T": "(b n) t d", "S": "(b t) n d", "F": "b (t n) d"}
 
 MOST_TOKENS = 16_384  # in one sequence: a 0.25-degree grid in patches of 8
 _LONGEST_UNFUSED = 1024
@@ -142,9 +141,11 @@ class Stack(nn.Module):
         self.norm = nn.LayerNorm(dim)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        layout = _SEQUENCES[self.axis]
-        sequences = self.norm(self.blocks(rearrange(tokens, f"b t n d -> {layout}")))
-        return rearrange(sequences, f"{layout} -> b t n d", t=tokens.shape[1], n=tokens.shape[2])
+        # Transposed tokens are copied once, or every sum and norm would have to reorder them.
+        tokens = (tokens.transpose(1, 2) if self.axis == "T" else tokens).contiguous()
+        sequences = tokens.flatten(1, 2) if self.axis == "F" else tokens.flatten(0, 1)
+        tokens = self.norm(self.blocks(sequences)).view(tokens.shape)
+        return tokens.transpose(1, 2) if self.axis == "T" else tokens
 
 
 class Block(nn.Module):

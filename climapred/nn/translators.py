@@ -1,10 +1,12 @@
 """SimVP's middle part, on `(batch, time x channel, y, x)`: Inception, gSTA and TAU."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from climapred.errors import SettingsError
 from climapred.nn.layers import GELU, Conv, DropPath, check_positive, normalisation
@@ -73,20 +75,23 @@ class Inception(nn.Module):
         norm: str,
     ) -> None:
         super().__init__()
-        self.narrow = Conv(inputs, narrow)
+        self.narrow, self.normed = Conv(inputs, narrow), norm != "none"
         self.branches = nn.ModuleList(
-            nn.Sequential(
-                Conv(narrow, outputs, kernel, groups=groups, periodic=periodic),
-                normalisation(norm, groups, outputs),
-                nn.LeakyReLU(0.2, inplace=norm != "none"),
+            nn.ModuleList(
+                [
+                    Conv(narrow, outputs, kernel, groups=groups, periodic=periodic),
+                    normalisation(norm, groups, outputs),
+                ]
             )
             for kernel in kernels
         )
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.narrow(x)
-        first, *rest = (branch(x) for branch in self.branches)
-        return sum(rest, first)
+        # Each branch is added while it is still in the cache.
+        pairs = cast(Iterable[nn.ModuleList], self.branches)
+        branches = (functional.leaky_relu(norm(conv(x)), 0.2, self.normed) for conv, norm in pairs)
+        return sum(branches, next(branches))
 
 
 def attention_translator(

@@ -62,7 +62,7 @@ class Run:
         work = sizing.work(hardware, self.team.size, budget.seconds)
         baselines = preparation.baselines(material, BASELINES, budget, hardware.device, like=parent)
 
-        corrects = recipe.corrects
+        corrects: str | None = recipe.corrects
         if parent is None:
             draft = sizing.architecture(
                 baselines["linear"].architecture, options, material, len(statics), work
