@@ -41,23 +41,37 @@ TABLE = [
     ("msl", "predformer"),
     ("taxi", "predformer"),
 ]
-ABLATIONS: dict[str, dict[str, Any]] = {
-    "default": {},
-    "correct persistence, not the best baseline": {"recipe": {"corrects": "persistence"}},
-    "no convolutions around the network": {"recipe": {"stem": 0}},
-    "no mixing of neighbouring patches": {"network": {"local": False}},
-    "two frames, not one stack": {"recipe": {"frames": 2}},
-    "no varied windows": {"recipe": {"vary": False}},
-    "no sun or calendar": {"recipe": {"forcings": False}},
-    "no jitter of the patches": {"recipe": {"jitter": False}},
-    "no area weights": {"recipe": {"area_weights": False}},
-    "no weight averaging": {"recipe": {"average": False}},
-    "AdamW, not Muon": {"recipe": {"optimiser": "adamw", "learning_rate": 0.003}},
-}
 
-ABLATION_EPOCHS = {"ncep": 2, "msl": 1, "uk": 6}
-# Each change is tried on one record: NCEP, unless only another can show it.
-ABLATED_ON = {"no varied windows": "uk", "no area weights": "msl"}
+
+class Change(NamedTuple):
+    """One part taken out, on the record that has most use for it."""
+
+    record: str
+    recipe: dict[str, Any] | None = None
+    network: dict[str, Any] | None = None
+    model: str = "predformer"
+    precision: str = "auto"
+
+
+ABLATIONS = {
+    "AdamW, not Muon": Change("ncep", {"optimiser": "adamw", "learning_rate": 0.003}),
+    "no convolutions around PredFormer": Change("ncep", {"stem": 0}, {"patch": 3}),
+    "no convolutions around SimVP": Change("ncep", {"stem": 0}, model="simvp"),
+    "correct persistence": Change("ncep", {"corrects": "persistence"}),
+    "no mixing of neighbouring patches": Change("ncep", network={"local": False}),
+    "no weight averaging": Change("ncep", {"average": False}),
+    "float32": Change("ncep", precision="float32"),
+    "no jitter of the patches": Change("msl", {"jitter": False}),
+    "no area weights": Change("msl", {"area_weights": False}),
+    "no sun or calendar": Change("taxi", {"forcings": False}),
+    "no varied windows": Change("uk", {"vary": False}),
+}
+# The smallest networks, so that each run is long enough to show over-fitting.
+SMALL: dict[str, dict[str, Any]] = {
+    "predformer": {"dim": 64, "heads": 4, "head_dim": 16, "hidden": 128, "blocks": 4},
+    "simvp": {"spatial_dim": 16, "temporal_dim": 32, "temporal_layers": 2},
+}
+EPOCHS_AND_PATCH = {"ncep": (10, 2), "msl": (8, 4), "uk": (12, 2), "taxi": (2, 1)}
 
 
 class Bench:
@@ -123,22 +137,22 @@ def table(bench: Bench, seeds: int) -> None:
             )
 
 
-def ablation(bench: Bench, seeds: int) -> None:
-    def score(record: str, change: str) -> float:
-        label, options = f"ablation{list(ABLATIONS).index(change)}", ABLATIONS[change]
-        models = (
-            bench.model(
-                record, "predformer", f"{label}-{seed}", epochs=ABLATION_EPOCHS[record], seed=seed, **options
-            )
-            for seed in range(seeds)
-        )
-        return float(np.median([model.record["score"] for model in models]))
+def validated(bench: Bench, label: str, change: Change, seed: int) -> float:
+    epochs, patch = EPOCHS_AND_PATCH[change.record]
+    network = SMALL[change.model] | ({"patch": patch} if change.model == "predformer" else {})
+    options = {"network": network | (change.network or {}), "recipe": {"stem": 16} | (change.recipe or {})}
+    options |= {"epochs": epochs, "seed": seed, "precision": change.precision}
+    return bench.model(change.record, change.model, f"{label}-{seed}", **options).record["score"]
 
-    for change in list(ABLATIONS)[1:]:
-        record = ABLATED_ON.get(change, "ncep")
-        changed, default = score(record, change), score(record, "default")
+
+def ablation(bench: Bench, seeds: int) -> None:
+    for label, change in ABLATIONS.items():
+        changed, whole = (
+            np.median([validated(bench, name, each, seed) for seed in range(seeds)])
+            for name, each in ((label, change), ("whole", Change(change.record, model=change.model)))
+        )
         print(
-            f"{change}: {record} {changed:.4f} against {default:.4f} ({changed / default - 1:+.1%})",
+            f"{label}: {change.record} {changed:.4f} against {whole:.4f} ({changed / whole - 1:+.1%})",
             flush=True,
         )
 

@@ -7,7 +7,7 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from climapred.grid import Grid
-from climapred.models import forcings
+from climapred.models import blurs, forcings
 from climapred.task import Task
 
 BASELINES = ("persistence", "climatology", "linear")
@@ -15,8 +15,6 @@ BASELINES = ("persistence", "climatology", "linear")
 _REACH = 4
 _NEAR = [(y, x) for y in range(-2, 3) for x in range(-2, 3) if y or x]
 _FAR = [(y, x) for y in (-_REACH, 0, _REACH) for x in (-_REACH, 0, _REACH) if y or x]
-_BLURS = (3, 12)  # in cells: the scales at which the regression sees the weather that is on its way
-_SLOPE_SPAN = 3  # blurs over which a slope is taken, to make it as large as the other regressors
 
 
 class Block(NamedTuple):
@@ -68,18 +66,15 @@ class Regression(nn.Module):
     """
 
     weights: Tensor
-    down: Tensor
-    across: Tensor
 
     def __init__(self, task: Task, grid: Grid, tile: int) -> None:
         super().__init__()
         self.tile, self.periodic, self.shape = tile, grid.periodic, grid.shape
         self.rows, self.columns = (-(-side // tile) for side in grid.shape)
         channels = len(task.channels)
-        terms = task.history + 2 * len(_NEAR) + len(_FAR) + 6 * len(_BLURS) + 2 * (channels - 1)
+        terms = task.history + 2 * len(_NEAR) + len(_FAR) + 6 * len(blurs.SCALES) + 2 * (channels - 1)
         self.register_buffer("weights", torch.zeros(channels, self.rows * self.columns, terms, task.horizon))
-        self.register_buffer("down", _blurs(grid.shape[0], periodic=False), persistent=False)
-        self.register_buffer("across", _blurs(grid.shape[1], grid.periodic), persistent=False)
+        self.down, self.across = blurs.Blur(grid.shape[0], False), blurs.Blur(grid.shape[1], grid.periodic)
 
     def regressors(self, anomaly: Tensor, channel: int) -> list[Tensor]:
         """Each `(batch, y, x)`. Differences, so that a heavy penalty leaves the anomaly in place."""
@@ -111,11 +106,11 @@ class Regression(nn.Module):
         return change
 
     def _surroundings(self, fields: Tensor) -> list[Tensor]:
-        """How the blurred fields differ from the cell, and their slopes, at each of `_BLURS`."""
+        """How the blurred fields differ from the cell, and their slopes, at each scale."""
         fields = fields[:, :, None]
-        (blur_y, slope_y), (blur_x, slope_x) = self.down, self.across
-        rows = blur_y @ fields
-        found = (rows @ blur_x.mT - fields, rows @ slope_x.mT, slope_y @ fields @ blur_x.mT)
+        turned = fields.mT.contiguous()
+        blurred, slopes = (self.across(turned, slope).mT.contiguous() for slope in (False, True))
+        found = (self.down(blurred) - fields, self.down(slopes), self.down(blurred, slope=True))
         return [each.flatten(1, 2) for each in found]
 
     def _neighbours(self, field: Tensor, offsets: list[tuple[int, int]]) -> list[Tensor]:
@@ -124,15 +119,3 @@ class Regression(nn.Module):
         columns = columns % width if self.periodic else columns.clamp(0, width - 1)
         padded = field.index_select(2, rows.clamp(0, height - 1)).index_select(3, columns)
         return [padded.narrow(2, _REACH + y, height).narrow(3, _REACH + x, width) for y, x in offsets]
-
-
-def _blurs(side: int, periodic: bool) -> Tensor:
-    """Matrices that take a Gaussian mean along one axis, and its slope: `(2, blur, side, side)`."""
-    offsets = torch.arange(-4 * max(_BLURS), 4 * max(_BLURS) + 1)
-    sources = torch.arange(side)[:, None] + offsets
-    sources = sources % side if periodic else sources.clamp(0, side - 1)
-    z = offsets / torch.tensor(_BLURS)[:, None]
-    bell = (-z.square() / 2).softmax(1)
-    bell = bell * (z.abs() <= 4)  # the far tails would be denormal numbers, which are slow
-    kernels = torch.stack([bell, _SLOPE_SPAN * z * bell])[:, :, None].expand(-1, -1, side, -1)
-    return torch.zeros(2, len(_BLURS), side, side).scatter_add(3, sources.expand_as(kernels), kernels)

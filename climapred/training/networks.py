@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,7 +24,7 @@ from climapred.training.loop import Plan, Trainer
 from climapred.training.losses import Objective
 from climapred.training.material import Material
 from climapred.training.options import Options
-from climapred.training.samples import Draw, Drawn, Feed
+from climapred.training.samples import Draw, Drawn, Feed, Shuffled
 from climapred.training.team import Team
 from climapred.training.validation import MOST_WINDOWS, Comparison, Examiner, by_block, relative
 
@@ -97,14 +98,12 @@ class Run:
         # The papers' loss is the plain error of standardised values.
         reference = by_block(errors, task.horizon) if core.architecture.baseline else torch.ones_like(errors)
         areas = trained.areas if recipe.area_weights else torch.ones_like(trained.areas)
-        epochs = options.epochs or sizing.EPOCHS
+        feed = self._feed(starts, ahead, core, base)
+        epochs = options.epochs or (variety.EPOCHS if isinstance(feed, variety.Varied) else sizing.EPOCHS)
         batch = recipe.batch or stopped.get("batch") or sizing.batch(core, len(starts), epochs, work)
-        windows = (material.record, starts, task.offsets(ahead))
-        feed = Drawn(*windows, self.draw) if self.draw else Feed(*windows, hardware.device)
-        if recipe.vary and core.architecture.baseline and not self.draw and variety.needed(material):
-            feed = variety.Varied(feed, base)
         patterns = min(core.architecture.wrapping.get("patterns", 0), max(count, 2 * budget.fewest))
         roll_outs = budget.roll_outs(count)
+        # The last validation, tempering and calibration take five passes, besides these two samples.
         closing = 5 + (patterns + fading.CALLS * roll_outs) / (len(comparison.held.sample) * calls)
         trainer = Trainer(
             Objective(core, reference, areas, recipe.loss == "tau"),
@@ -137,6 +136,14 @@ class Run:
             "data_wait": state.waited / max(state.seconds, 1e-9),
             "hardware": str(hardware),
         }
+
+    def _feed(self, starts: np.ndarray, ahead: int, core: Core, base: Core) -> Feed:
+        windows = (self.material.record, starts, self.material.task.offsets(ahead))
+        if self.draw:
+            return Drawn(*windows, self.draw)
+        feed = Shuffled(*windows, self.hardware.device)
+        varied = self.options.recipe.vary and core.architecture.baseline and variety.needed(self.material)
+        return variety.Varied(feed, base) if varied else feed
 
     def _identity(self) -> dict[str, Any]:
         """What a resumed run must share with the one that was stopped."""

@@ -1,7 +1,7 @@
 """Windows as tensors on the training device."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -60,8 +60,15 @@ class Sample:
             yield Batch.of(core, self.frames[self.places[part]], self.times[part])
 
 
-class Feed:
-    """Shuffled training batches: cut on the device if the record fits there, else streamed to it."""
+class Feed(Protocol):
+    starts: np.ndarray
+
+    def epoch(self, size: int, seed: list[int]) -> Iterator[tuple[np.ndarray, Tensor]]:
+        """Yield the start times and the values of each training batch."""
+
+
+class Shuffled:
+    """The record's own windows: cut on the device if the record fits there, else streamed to it."""
 
     def __init__(self, record: Record, starts: np.ndarray, offsets: np.ndarray, device: torch.device) -> None:
         self.record, self.starts, self.offsets = record, starts, offsets
@@ -71,7 +78,6 @@ class Feed:
             self.resident = self.resident.to(device if self.resident.nbytes < free // 2 else "cpu")
 
     def epoch(self, size: int, seed: list[int]) -> Iterator[tuple[np.ndarray, Tensor]]:
-        """Yield the start times and the values of each batch."""
         if self.resident is None:
             for starts, values in self.record.windows(self.starts, self.offsets, size, seed):
                 yield self.record.times[starts], torch.from_numpy(values)
@@ -82,7 +88,7 @@ class Feed:
             yield self.record.times[order[first : first + size]], self.resident[frames[first : first + size]]
 
 
-class Drawn(Feed):
+class Drawn:
     """Training batches that are generated afresh. The record gives only their times and their number."""
 
     def __init__(self, record: Record, starts: np.ndarray, offsets: np.ndarray, draw: Draw) -> None:

@@ -10,6 +10,8 @@ from climapred.models.core import Core
 from climapred.training.material import Material
 from climapred.training.samples import Feed
 
+EPOCHS = 36  # varied windows never repeat, so validation error falls for longer
+
 _FEW_WINDOWS, _FEW_VALUES = 50, 100_000
 _BLEND, _SCALE, _OFFSET, _CYCLE = 0.6, 0.3, 0.6, 0.5  # standard deviations
 
@@ -21,7 +23,7 @@ def needed(material: Material) -> bool:
     return bool(windows < min(_FEW_WINDOWS, _FEW_VALUES / material.record.grid.weights.size))
 
 
-class Varied(Feed):
+class Varied:
     """Another feed's windows, with their anomalies blended, scaled and offset, and their cycle stretched."""
 
     def __init__(self, feed: Feed, baseline: Core) -> None:

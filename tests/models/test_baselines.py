@@ -12,7 +12,8 @@ from climapred.data.climatology import Climatology, Cycles
 from climapred.data.record import Record
 from climapred.grid import Grid
 from climapred.models import forcings
-from climapred.models.baselines import Regression, _blurs
+from climapred.models.baselines import Regression
+from climapred.models.blurs import Blur
 from climapred.task import Task
 from climapred.times import Step
 from climapred.training import ridge
@@ -117,9 +118,11 @@ def test_a_forecast_does_not_depend_on_the_others_in_its_batch():
 
 
 @pytest.mark.parametrize("periodic", [False, True])
-def test_the_regressions_blurs_and_slopes_are_scipys(periodic):
-    line = np.random.default_rng(0).normal(size=40)
-    found = _blurs(40, periodic).numpy() @ line
+@pytest.mark.parametrize("side", [1, 40, 160, 161, 193, 721])
+def test_the_regressions_blurs_and_slopes_are_scipys(side, periodic):
+    line = np.random.default_rng(0).normal(size=side)
+    column = torch.tensor(line, dtype=torch.float32).view(1, side, 1)
+    found = np.stack([Blur(side, periodic)(column, slope)[..., 0] for slope in (False, True)])
     for index, sigma in enumerate((3, 12)):
         blur, slope = (
             gaussian_filter1d(line, sigma, order=order, mode="wrap" if periodic else "nearest")

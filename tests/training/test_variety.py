@@ -4,7 +4,7 @@ import torch
 
 import climapred as cp
 from climapred.data.record import Record
-from climapred.training.samples import Feed
+from climapred.training.samples import Shuffled
 from climapred.training.variety import Varied
 from tests.records import weather
 
@@ -14,7 +14,7 @@ def test_varied_windows_are_new_but_obey_the_records_physics():
     ds.t2m[:, 0, 0] = np.nan
     model = cp.train(ds, "climatology", history=1, horizon=1)
     record = Record(ds, ["t2m"])
-    feed = Feed(record, model.task.starts(record.times), model.task.offsets(), torch.device("cpu"))
+    feed = Shuffled(record, model.task.starts(record.times), model.task.offsets(), torch.device("cpu"))
 
     def anomalies(source):
         times, values = next(source.epoch(199, [0, 0]))
