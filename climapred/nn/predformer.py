@@ -98,7 +98,7 @@ class PredFormer(nn.Module):
             raise SettingsError(f"scrambled belongs to the variant fac-st, not {variant}. Leave it out.")
         rows, columns = height // patch, width // patch
         self.sites = frames * rows * columns  # how often each weight is used for one sample
-        self.activations = self.sites * dim
+        self.dim, self.hidden = dim, hidden
         linear, gated = drop_path_schedule == "linear", feed_forward == "swiglu"
         rates = (drop_path * i / max(1, blocks - 1) if linear else drop_path for i in range(blocks))
 
@@ -116,6 +116,11 @@ class PredFormer(nn.Module):
             self.positions = nn.Parameter(nn.init.normal_(code, std=0.02))
         else:
             self.register_buffer("positions", code, persistent=False)
+
+    @property
+    def activations(self) -> int:
+        """Of one sample. Training also goes over the wide layers again and again, for dropout and gates."""
+        return self.sites * (max(self.dim, self.hidden // 2) if self.training else self.dim)
 
     def forward(self, x: Tensor) -> Tensor:
         check_input(x, self.shape)
