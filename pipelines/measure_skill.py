@@ -60,6 +60,7 @@ ABLATIONS = {
     "correct persistence": Change("ncep", {"corrects": "persistence"}),
     "no mixing of neighbouring patches": Change("ncep", network={"local": False}),
     "no weight averaging": Change("ncep", {"average": False}),
+    "no weight averaging of SimVP": Change("ncep", {"average": False}, model="simvp"),
     "float32": Change("ncep", precision="float32"),
     "no jitter of the patches": Change("msl", {"jitter": False}),
     "no area weights": Change("msl", {"area_weights": False}),
