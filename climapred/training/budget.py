@@ -11,7 +11,7 @@ from climapred.training.options import Options
 DEFAULT_SECONDS = 300
 
 _VALUES_A_SECOND = 200_000  # of the budget: fitting the regression to so many takes about a tenth of it
-_ENOUGH_VALUES = 400_000  # for an error that can be trusted, from a few windows of a large grid
+_FEWEST_VALUES, _FEWEST_A_SECOND = 400_000, 26_000  # at 0.25 degrees, five minutes afford eight windows
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,9 @@ class Budget:
 
     @property
     def fewest(self) -> int:
-        """The windows that any pass takes, however short the time."""
-        return max(2, min(8, math.ceil(_ENOUGH_VALUES / self.values)))
+        """The windows that any pass takes: eight, unless the grid is large and the time short."""
+        affordable = max(_FEWEST_VALUES, _FEWEST_A_SECOND * self.seconds) / self.values
+        return max(2, min(8, math.ceil(affordable)))
 
     def windows(self, most: int, share: float = 1.0) -> int:
         """`most`, or as many as a pass of the regression can afford, or a `share` of those."""

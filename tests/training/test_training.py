@@ -10,6 +10,7 @@ from scipy.stats import norm
 
 import climapred as cp
 from climapred.training import optimiser
+from climapred.training.budget import Budget
 from climapred.training.losses import normal_crps
 from climapred.training.samples import Sample
 from tests.records import TINY, folding, weather
@@ -255,6 +256,14 @@ def test_a_short_budget_also_shortens_what_comes_before_and_after_the_loop(monke
     model = cp.train(ds, max_time="0.3s", network=TINY["predformer"])
     assert max(seen) == 30
     assert model.record["baselines"]["linear"] < 0.3
+
+
+@pytest.mark.parametrize(
+    ("seconds", "windows", "roll_outs"), [(5, 2, 1), (60, 2, 1), (300, 8, 4), (1e6, 8, 4)]
+)
+def test_only_a_short_budget_validates_a_fine_grid_on_under_eight_windows(seconds, windows, roll_outs):
+    budget = Budget(seconds, 721 * 1440)
+    assert (budget.fewest, budget.roll_outs(budget.fewest)) == (windows, roll_outs)
 
 
 def test_the_crps_loss_is_what_the_fair_crps_of_many_members_comes_to():
