@@ -41,8 +41,8 @@ def fit(core: Core, material: Material, budget: Budget) -> None:
     count = max(2 * _FOLDS, budget.windows(max(128, _ROWS // budget.values)))
     train, val = Sample(material, material.train, count), Sample(material, material.val, count // 2)
     areas = torch.tensor(material.record.grid.weights, dtype=torch.float32)
-    trials = min(_TRIAL_TILES, int(8 * budget.seconds))
-    trials = max(2, trials // 10, trials // len(regression.weights))
+    affordable = min(_TRIAL_TILES, int(8 * budget.seconds))
+    trials = max(2, affordable // min(10, len(regression.weights)))
     for channel, weights in enumerate(regression.weights):
         folds = _sums(core, regression, train, channel, areas, _FOLDS)
         held = _sums(core, regression, val, channel, areas, 1)

@@ -21,7 +21,7 @@ from climapred.training.material import Material
 from climapred.training.options import Options
 from climapred.training.validation import MOST_WINDOWS
 
-EPOCHS = 12  # validation error has stopped falling by then on every record tried
+EPOCHS = 12  # validation error has stopped falling by then, unless the windows are varied
 
 # Training throughput, counted in multiply-accumulates of the forward pass a second. The CPU's is per thread.
 _RATES = {"cpu": 3.3e9, "mps": 1e11, "cuda": 1e12}
